@@ -1,0 +1,53 @@
+"""Helpers that several kernels share."""
+
+from cupy_kernels.runtime.language import (
+    LANES,
+    Array,
+    Scalar,
+    f32,
+    helper,
+    i64,
+    lane_sum,
+    load,
+    splat,
+    store,
+    width,
+)
+
+INFINITY = f32(3.0e38)
+LAST_KEY = (1 << 63) - 1
+
+
+@helper
+def share(part: Scalar, parts: Scalar, count: Scalar) -> tuple[Scalar, Scalar]:
+    """The range that one of `parts` equal parts takes of `count` items."""
+    return part * count // parts, (part + 1) * count // parts
+
+
+@helper
+def facet_of(corner: Scalar) -> Scalar:
+    """`corner // 3`, without the sign handling that makes `//` slow."""
+    return (i64(corner) * 0xAAAAAAAB) >> 33
+
+
+@helper
+def clear_rows(array: Array, first: Scalar, count: Scalar) -> None:
+    for row in range(first, first + count):
+        for c in range(0, width(array), LANES):
+            store(array, row, c, splat(0))
+
+
+@helper
+def row_dot(a: Array, i: Scalar, b: Array, j: Scalar) -> Scalar:
+    total = splat(0)
+    for c in range(0, width(a), LANES):
+        total += load(a, i, c) * load(b, j, c)
+    return lane_sum(total, a, 0)
+
+
+@helper
+def scramble(x: Scalar) -> Scalar:
+    """A 31-bit hash. No product overflows int64, which CUDA C would leave undefined."""
+    x = ((x ^ (x >> 31)) & 0x7FFFFFFF) * 0x2C1B3C6D
+    x = ((x ^ (x >> 29)) & 0x7FFFFFFF) * 0x297A2D39
+    return (x ^ (x >> 27)) & 0x7FFFFFFF

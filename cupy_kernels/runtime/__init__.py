@@ -1,0 +1,1 @@
+"""Turns one Python function into a CUDA kernel and a threaded, vectorised CPU function."""

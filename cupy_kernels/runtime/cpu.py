@@ -1,0 +1,87 @@
+"""The CPU back end: Numba compiles a kernel to a C function, which PyTorch's own threads run.
+
+Numba's `parallel=True` would start a second OpenMP pool, whose idle threads spin against
+PyTorch's, and would need a second, serial build of each kernel for forked workers.
+"""
+
+import ctypes
+import hashlib
+import os
+from array import array
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+import torch
+
+from cupy_kernels.runtime import cpu_primitives
+from cupy_kernels.runtime.cpu_types import claim, unpacker
+from cupy_kernels.runtime.launch import Build, Kernel
+from cupy_kernels.runtime.signature import Signature, bind
+
+SHARES_PER_THREAD = 8  # enough to even out uneven rows
+HEADER = 3  # words before the arguments: the next unclaimed item, the count and a share's size
+OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+
+# Absent where PyTorch was built without OpenMP's GNU interface (Windows): one thread there.
+_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+if _parallel:
+    _parallel.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint
+    _parallel.restype = None
+_pool_owner = os.getpid()
+
+# glibc keeps freed blocks up to the largest size that it has seen freed, at most 32 MiB. Without
+# this, every temporary is unmapped and faulted in again, which costs as much as a light kernel.
+torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
+def thread_count() -> int:
+    """PyTorch's setting, except in a forked child, which inherits the pool but not its threads."""
+    return torch.get_num_threads() if _parallel and os.getpid() == _pool_owner else 1
+
+
+@cache
+def _inlined(body: Callable[..., Any]) -> Any:
+    bound = bind(body, cpu_primitives.BY_NAME.__getitem__, _inlined)
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(bound, forceinline=True, **wrappers, **OPTIONS)
+
+
+@cache
+def _source_digest() -> str:
+    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
+
+
+def _work(words: Any) -> None:
+    """What every thread runs; `build` supplies `body` and `unpack`."""
+    arguments = unpack(words)  # type: ignore[name-defined]
+    count, share = words[1], words[2]
+    start = claim(words, share)
+    while start < count:
+        for item in range(start, min(start + share, count)):
+            body(item, *arguments)  # type: ignore[name-defined]
+        start = claim(words, share)
+
+
+def build(kernel: Kernel, signature: Signature) -> Build:
+    names = {"body": _inlined(kernel.body), "unpack": unpacker(signature, HEADER)}
+    work = FunctionType(_work.__code__, globals() | names)
+    # Numba's disk cache goes by this name, and would not notice a change in another file.
+    identity = f"{_source_digest()} {kernel.body.__module__} {signature}"
+    work.__qualname__ = f"{kernel.name}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    native = numba.cfunc(numba.void(numba.types.CPointer(numba.int64)), cache=True, **OPTIONS)(work)
+    serial = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(native.address)
+
+    def run(count: int, words: list[int], device: torch.device) -> None:
+        threads = thread_count()
+        block = array("q", [0, count, max(1, count // (threads * SHARES_PER_THREAD)), *words])
+        if _parallel and threads > 1 and count > 1:
+            _parallel(native.address, block.buffer_info()[0], threads, 0)
+        else:
+            serial(block.buffer_info()[0])
+
+    return run

@@ -1,0 +1,86 @@
+"""CUDA C for a kernel. This is the only module that touches CuPy's private transpiler."""
+
+import warnings
+from collections.abc import Callable
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cupyx.jit import _compile, _cuda_types, _interface
+from cupyx.jit._internal_types import BuiltinFunc, Data
+
+from cupy_kernels.runtime.language import LANES
+from cupy_kernels.runtime.launch import Kernel
+from cupy_kernels.runtime.signature import ArraySpec, Signature, bind
+
+ENTRY = "entry"
+MODE = "numpy"  # literals and promotions as in Numba
+FLOAT32, INT64 = _cuda_types.Scalar(np.float32), _cuda_types.Scalar(np.int64)
+
+# What each primitive of primitives.cuh returns; the others promote their arguments.
+RESULTS = {
+    **dict.fromkeys(["len", "width", "float_bits", "atomic_min", "equal_bits", "less_bits"], INT64),
+    **dict.fromkeys(["splat", "where", "load", "load_spread", "lane_sum"], FLOAT32),
+    **dict.fromkeys(["store", "store_folded"], _cuda_types.void),
+}
+
+
+class ArrayType(_cuda_types.ArrayBase):
+    def __init__(self, spec: ArraySpec) -> None:
+        super().__init__(_cuda_types.Scalar(spec.dtype), 1 if spec.width is None else 2)
+        self.width = 1 if spec.width is None else spec.width
+
+    def __str__(self) -> str:
+        return f"Array<{self.child_type}, {self.width}>"
+
+
+class Primitive(BuiltinFunc):
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def call(self, env: Any, *arguments: Any) -> Data:
+        values = [Data.init(argument, env) for argument in arguments]
+        codes = [value.code for value in values]
+        result = RESULTS.get(self.name)
+        if result is None:
+            result = _cuda_types.Scalar(np.result_type(*(value.ctype.dtype for value in values)))
+            codes = [f"({result})({code})" for code in codes]
+        return Data(f"primitive::{self.name}({', '.join(codes)})", result)
+
+
+@cache
+def _device_function(body: Callable[..., Any]) -> Any:
+    return _interface._JitRawKernel(bind(body, Primitive, _device_function), MODE, True)
+
+
+def cuda_source(kernel: Kernel, signature: Signature) -> str:
+    """A translation unit without includes, whose entry takes the count and the launcher's words."""
+    words = count()
+    kinds, arguments = [INT64], ["item"]
+    for spec in signature:
+        if isinstance(spec, ArraySpec):
+            kinds.append(kind := ArrayType(spec))
+            arguments.append(f"{{({kind.child_type}*)w{next(words)}, w{next(words)}}}")
+        elif isinstance(spec, bool):
+            kinds.append(_cuda_types.bool_)
+            arguments.append(str(spec).lower())
+        else:
+            kinds.append(_cuda_types.Scalar(spec))
+            arguments.append(f"{'__longlong_as_double' * (spec is float)}(w{next(words)})")
+    body = bind(kernel.body, Primitive, _device_function)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Decorator")
+        result = _compile.transpile(body, ["__device__"], MODE, kinds, _cuda_types.void)
+    parameters = "".join(f", long long w{i}" for i in range(next(words)))
+    threads = LANES if kernel.uses_lanes else 1
+    return f"""{Path(__file__).with_name("primitives.cuh").read_text()}
+namespace body {{
+{result.code.replace('#include "cupy/float16.cuh"', "")}
+}}
+extern "C" __global__ void {ENTRY}(long long count{parameters}) {{
+  long long item = ((long long)blockIdx.x * blockDim.x + threadIdx.x) / {threads};
+  if (item < count) body::{result.func_name}({", ".join(arguments)});
+}}
+"""

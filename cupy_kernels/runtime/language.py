@@ -1,0 +1,108 @@
+"""What a kernel may say. Each back end replaces these declarations with its own code.
+
+A kernel's first parameter is the item or row that it works on. Arrays have one or two dimensions,
+and no negative indices. On both devices literals are int64 and float64, so wrap them in `f32`
+where float32 is meant. Besides the names here, `range`, `len`, `min`, `max` and `abs` work.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+
+LANES = 32
+WINDOW = 8
+
+Array: TypeAlias = Any
+Lanes: TypeAlias = Any  # LANES float32 values: one per thread of a warp, or one CPU vector
+Scalar: TypeAlias = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+f32: Any = np.float32
+f64: Any = np.float64
+i32: Any = np.int32
+i64: Any = np.int64
+
+PRIMITIVES: set[Callable[..., Any]] = {len, min, max, abs}
+HELPERS: set[Callable[..., Any]] = set()
+
+
+def helper(function: Function) -> Function:
+    """Marks a function that kernels call. It takes no tuples, but may return one."""
+    HELPERS.add(function)
+    return function
+
+
+def primitive(function: Function) -> Function:
+    PRIMITIVES.add(function)
+    return function
+
+
+@primitive
+def width(array: Array) -> Scalar:
+    """The number of columns, which is a compile-time constant."""
+
+
+@primitive
+def sqrt(x: Scalar) -> Scalar:
+    """The square root, in the precision of `x`."""
+
+
+@primitive
+def float_bits(x: Scalar) -> Scalar:
+    """The bits of `x` as a float32, in an int64. They sort as non-negative floats do."""
+
+
+@primitive
+def atomic_min(array: Array, index: Scalar, value: Scalar) -> Scalar:
+    """Lowers an int64 element to `value`, and returns what it held."""
+
+
+@primitive
+def equal_bits(array: Array, start: Scalar, stop: Scalar, value: Scalar) -> Scalar:
+    """Bit k says that the int32 `array[start + k]` is `value`, for k < min(stop - start, WINDOW)."""
+
+
+@primitive
+def less_bits(array: Array, start: Scalar, stop: Scalar, value: Scalar) -> Scalar:
+    """Like `equal_bits`, for the elements below `value`."""
+
+
+@primitive
+def splat(x: Scalar) -> Lanes:
+    """`x` in every lane. Lanes add, subtract, multiply and compare, with each other or scalars."""
+
+
+@primitive
+def where(condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
+    """Chooses lane by lane."""
+
+
+@primitive
+def load(array: Array, row: Scalar, column: Scalar) -> Lanes:
+    """The values from `column`, a multiple of LANES, on. Lanes past the row's end get zero."""
+
+
+@primitive
+def store(array: Array, row: Scalar, column: Scalar, value: Lanes) -> None:
+    """Writes the lanes that lie within the row."""
+
+
+@primitive
+def load_spread(array: Array, row: Scalar, column: Scalar, wide: Array) -> Lanes:
+    """`load` from a row whose values are repeated to fill a row of `wide`: 1, 2, 4 ... 32 times."""
+
+
+@primitive
+def store_folded(array: Array, row: Scalar, column: Scalar, wide: Array, value: Lanes) -> None:
+    """The adjoint of `load_spread`: sums each run of lanes into the column that it came from."""
+
+
+@primitive
+def lane_sum(value: Lanes, array: Array, column: Scalar) -> Scalar:
+    """The sum of the lanes that lie within a row of `array`, counting from `column`."""
+
+
+@helper
+def accumulate(array: Array, row: Scalar, column: Scalar, value: Lanes) -> None:
+    store(array, row, column, load(array, row, column) + value)

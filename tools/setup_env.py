@@ -1,0 +1,86 @@
+"""Makes .venv and keeps it current: setup_env.py [EXTRA ...]. Needs only the standard library."""
+
+from __future__ import annotations
+
+import ctypes
+import hashlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+VENV = ROOT / ".venv"
+LIBRARIES = {
+    "libusb-1.0.so.0": "libusb-1.0-0",
+    "libEGL.so.1": "libegl1",
+    "libGL.so.1": "libgl1",
+    "libgomp.so.1": "libgomp1",
+}
+NVRTC = {12: "nvidia-cuda-nvrtc-cu12", 13: "nvidia-cuda-nvrtc>=13,<14"}
+HEADERS = {12: "nvidia-cuda-runtime-cu12", 13: "nvidia-cuda-runtime>=13,<14"}
+
+
+def driver_cuda() -> int | None:
+    """The newest CUDA major version that both the NVIDIA driver and CuPy support."""
+    if not shutil.which("nvidia-smi"):
+        return None
+    banner = subprocess.run(["nvidia-smi"], capture_output=True, text=True).stdout
+    found = re.search(r"CUDA (?:\w+ )?Version: *(\d+)", banner)
+    return min(int(found[1]), 13) if found and int(found[1]) >= 12 else None
+
+
+def loads(library: str) -> bool:
+    try:
+        ctypes.CDLL(library)
+    except OSError:
+        return False
+    return True
+
+
+def install_system_packages(compiler: bool) -> None:
+    missing = [package for library, package in LIBRARIES.items() if not loads(library)]
+    missing += ["g++"] * (compiler and not shutil.which("g++"))
+    if not missing:
+        return
+    line = f"apt-get update && apt-get install -y {' '.join(missing)}"
+    if not shutil.which("apt-get"):
+        sys.exit(f"Install your system's equivalents of these Debian packages: {' '.join(missing)}")
+    if os.geteuid() != 0:
+        sys.exit(f"System packages are missing. Run this, then make again:\n  sudo sh -c '{line}'")
+    subprocess.run(
+        line, shell=True, check=True, env=os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+    )
+
+
+def install_python_packages(extras: list[str]) -> None:
+    python = VENV / "bin" / "python"
+    if not python.with_name("pip").exists():
+        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
+    # Without a driver, the tests still compile every kernel for CUDA and run it on the host.
+    cuda = driver_cuda() or (13 if "test" in extras and sys.platform == "linux" else None)
+    wanted = [f".[{','.join(extras)}]" if extras else "."]
+    if cuda:
+        wanted = [f".[{','.join([*extras, f'cuda{cuda}'])}]", NVRTC[cuda], HEADERS[cuda]]
+    recipe = b"".join(
+        (ROOT / name).read_bytes() for name in ("setup.cfg", "setup.py", "constraints.txt")
+    )
+    stamp = VENV / f".installed-{hashlib.sha256(recipe + str(wanted).encode()).hexdigest()[:12]}"
+    if not stamp.exists():
+        print(f"Installing {' '.join(wanted)} into {VENV}", flush=True)
+        pip = [python, "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt"]
+        subprocess.run([*pip, "--editable", *wanted], check=True, cwd=ROOT)
+        stamp.touch()
+
+
+if __name__ == "__main__":
+    if sys.version_info < (3, 11):  # noqa: UP036
+        sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.11")
+    try:
+        if sys.platform == "linux":
+            install_system_packages(compiler=bool(sys.argv[1:]))
+        install_python_packages(sys.argv[1:])
+    except subprocess.CalledProcessError as error:
+        sys.exit(error.returncode)
