@@ -1,0 +1,129 @@
+"""A batch of triangle meshes, and what the operators derive from it."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float, Int, Int32
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from o3d_picasso.ops.graph import Graph, group_by
+from o3d_picasso.ops.tensors import (
+    MAX_INDEX,
+    Sizes,
+    as_tensor,
+    batch_sizes,
+    check_shape,
+    coordinates,
+    sample_ids,
+)
+
+TINY = 1e-30
+
+
+class Fans(NamedTuple):
+    """The facets around the vertices at which facet2vertex is evaluated."""
+
+    corners: Graph  # each output row's corners, as 3 * facet + position
+    rows: Int32[Tensor, "M 3"]  # each corner's output row, or -1
+
+
+class Mesh:
+    """Meshes laid end to end: `sizes` counts each one's vertices, and `faces` index the whole batch.
+
+    Derived values are computed once, so do not change the tensors afterwards.
+    """
+
+    def __init__(
+        self,
+        vertices: Float[Tensor, "N 3"],
+        faces: Int[Tensor, "M 3"],
+        sizes: Sequence[int] | None = None,
+    ) -> None:
+        self.vertices = coordinates("vertices", vertices)
+        self.sizes = batch_sizes("sizes", sizes, len(self.vertices))
+        self.faces = _checked_faces(as_tensor(faces), self.vertices)
+        if len(self.sizes) > 1:
+            owners = self.sample.index_select(0, self.faces.view(-1)).view(-1, 3)
+            if (owners != owners[:, :1]).any():
+                raise ValueError("faces must not join two meshes: they index the whole batch")
+
+    @classmethod
+    def unchecked(cls, vertices: Tensor, faces: Tensor, sizes: Sizes) -> "Mesh":
+        """For an operator's own output, where checking would only stall a GPU."""
+        mesh = cls.__new__(cls)
+        mesh.vertices, mesh.faces, mesh.sizes = vertices, faces, sizes
+        return mesh
+
+    @cached_property
+    def sample(self) -> Int32[Tensor, "N"]:
+        return sample_ids(self.sizes, self.vertices)
+
+    @cached_property
+    def fans(self) -> Fans:
+        return Fans(group_by(self.faces.view(-1), len(self.vertices)), self.faces)
+
+    def at_corners(self, values: Float[Tensor, "N C"]) -> Float[Tensor, "M 3 C"]:
+        return values.index_select(0, self.faces.view(-1)).unflatten(0, (len(self.faces), 3))
+
+    @cached_property
+    def edges(self) -> Float[Tensor, "M 3 3"]:
+        """The vector from each corner to the next."""
+        corners = self.at_corners(self.vertices)
+        return (corners.roll(-1, 1) - corners).float()
+
+    @cached_property
+    def area_vectors(self) -> Float[Tensor, "M 3"]:
+        return torch.linalg.cross(self.edges[:, 0], self.edges[:, 1]) / 2
+
+    @cached_property
+    def areas(self) -> Float[Tensor, "M"]:
+        return self.area_vectors.norm(dim=1)
+
+    @cached_property
+    def normals(self) -> Float[Tensor, "M 3"]:
+        """Unit length, or zero for a facet without area."""
+        return self.area_vectors / self.areas.clamp(min=TINY)[:, None] * (self.areas > 0)[:, None]
+
+    @cached_property
+    def vertex_normals(self) -> Float[Tensor, "N 3"]:
+        """Area-weighted, or zero for a vertex without facets."""
+        around = self.fans.corners
+        vectors = self.area_vectors.index_select(0, around.sources // 3)
+        sums = torch.segment_reduce(vectors, "sum", offsets=around.offsets, unsafe=True)
+        return normalize(sums, dim=1, eps=TINY)
+
+    @cached_property
+    def subdivisions(self) -> Float[Tensor, "M"]:
+        """The paper's m: 1 for a mesh's smallest facets, up to 3 for its largest."""
+        owner = self.sample.index_select(0, self.faces[:, 0]).long()
+        blank = self.areas.new_zeros(len(self.sizes))
+        low = blank.scatter_reduce(0, owner, self.areas, "amin", include_self=False)[owner]
+        high = blank.scatter_reduce(0, owner, self.areas, "amax")[owner]
+        # Areas that differ only by rounding count as equal.
+        span = torch.where(high - low > 1e-4 * high, high - low, torch.inf)
+        return 1 + (2 * (self.areas - low) / span).floor()
+
+    @cached_property
+    def corner_mix(self) -> Float[Tensor, "M 2"]:
+        """a and b, with which a facet's barycentric samples average to a Σ wₛxₛ + b (Σ wₛ)(Σ xₛ)."""
+        m = self.subdivisions
+        return torch.stack([(m + 3) / (12 * m), (m - 1) / (12 * m)], 1)
+
+
+def _checked_faces(faces: Tensor, vertices: Tensor) -> Int32[Tensor, "M 3"]:
+    check_shape("faces", faces, "M", 3)
+    if faces.is_floating_point() or faces.dtype == torch.bool:
+        raise TypeError(f"faces must be integers, not {faces.dtype}")
+    if faces.device != vertices.device:
+        raise ValueError(f"vertices are on {vertices.device}, but faces on {faces.device}")
+    if max(faces.numel(), len(vertices)) > MAX_INDEX:
+        raise ValueError(f"a batch holds at most {MAX_INDEX} vertices and {MAX_INDEX // 3} faces")
+    if not faces.dtype.is_signed:
+        faces = faces.long()
+    for index in map(int, faces.aminmax() if len(faces) else ()):
+        if not 0 <= index < len(vertices):
+            raise ValueError(f"face index {index} is out of range for {len(vertices)} vertices")
+    return faces.int().contiguous()

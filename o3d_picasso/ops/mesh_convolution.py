@@ -1,0 +1,143 @@
+"""Picasso's depthwise mesh convolutions. Input channel c gives the outputs cλ to cλ + λ - 1."""
+
+from typing import Any
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from cupy_kernels import mesh_convolution as kernels
+from o3d_picasso.ops.decimation import Decimation
+from o3d_picasso.ops.depthwise import operands, partial_sums, total
+from o3d_picasso.ops.mesh import Fans, Mesh
+from o3d_picasso.ops.tensors import check_shape, empty, features
+
+
+def texture_moments(
+    samples: Float[Tensor, "S C"], barycentric: Float[Tensor, "S 3"], counts: Int[Tensor, "M"]
+) -> Float[Tensor, "M 3 C"]:
+    """All that facet2facet needs of a texture. Facet i has the next `counts[i]` samples, maybe none."""
+    samples = features("samples", samples, "S", "C")
+    check_shape("barycentric", barycentric, len(samples), 3)
+    check_shape("counts", counts, "M")
+    if counts.sum() != len(samples) or (counts < 0).any():
+        raise ValueError(f"counts must add up to the {len(samples)} samples")
+    products = barycentric.float()[:, :, None] * samples[:, None]
+    sums = torch.segment_reduce(products, "sum", lengths=counts, unsafe=True)
+    return sums / counts.clamp(min=1)[:, None, None]
+
+
+def facet2facet(
+    moments: Float[Tensor, "M 3 C"], weight: Float[Tensor, "3 C λ"]
+) -> Float[Tensor, "M Cλ"]:
+    """Convolves each facet's texture, given as `texture_moments`, with a barycentric filter."""
+    moments, weight = operands(features("moments", moments, "M", 3, "C"), weight, 3)
+    return _Facet2Facet.apply(moments.flatten(0, 1), weight)
+
+
+def vertex2facet(
+    x: Float[Tensor, "N C"], weight: Float[Tensor, "3 C λ"], mesh: Mesh, *, interpolate: bool = True
+) -> Float[Tensor, "M Cλ"]:
+    """Averages filter times feature over each facet's barycentric samples, in closed form.
+
+    Without `interpolate`, it is the plain sum over the three corners.
+    """
+    x, weight = operands(features("x", x, len(mesh.vertices), "C"), weight, 3)
+    mix = mesh.corner_mix if interpolate else x.new_tensor([1, 0]).repeat(len(mesh.faces), 1)
+    return _Vertex2Facet.apply(x, weight, mesh, mix)
+
+
+def facet2vertex(
+    x: Float[Tensor, "M C"],
+    weight: Float[Tensor, "T C λ"],
+    coefficients: Float[Tensor, "M T"],
+    onto: Mesh | Decimation,
+) -> Float[Tensor, "N Cλ"]:
+    """Averages, around each vertex, the facets' features times their blend of the T filters.
+
+    Onto a `Decimation` it is strided: evaluated on the fine mesh, at the representatives only.
+    """
+    facets = len(onto.fans.rows)
+    coefficients = features("coefficients", coefficients, facets, "T")
+    x, weight = operands(features("x", x, facets, "C"), weight, coefficients.shape[1])
+    return _Facet2Vertex.apply(x, weight, coefficients, onto.fans)
+
+
+def vertex2vertex(
+    x: Float[Tensor, "N C"],
+    facet_weight: Float[Tensor, "3 C λ"],
+    vertex_weight: Float[Tensor, "T Cλ μ"],
+    coefficients: Float[Tensor, "M T"],
+    onto: Mesh | Decimation,
+) -> Float[Tensor, "N Cλμ"]:
+    """vertex2facet, then facet2vertex."""
+    mesh = onto.fine if isinstance(onto, Decimation) else onto
+    return facet2vertex(vertex2facet(x, facet_weight, mesh), vertex_weight, coefficients, onto)
+
+
+class _Facet2Facet(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, moments: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(moments, weight)
+        out = empty(weight, len(moments) // 3, weight.shape[1])
+        kernels.facet2facet(len(out), moments, weight, out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        moments, weight = ctx.saved_tensors
+        wanted = ctx.needs_input_grad[0]  # a texture is usually data
+        dx = empty(grad, len(moments) * wanted, moments.shape[1])
+        parts, partial = partial_sums(weight, len(grad))
+        kernels.facet2facet_backward(parts, moments, weight, grad.contiguous(), wanted, dx, partial)
+        return dx if wanted else None, total(partial, parts)
+
+
+class _Vertex2Facet(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, mesh: Mesh, mix: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weight, mix)
+        ctx.mesh = mesh
+        out = empty(x, len(mesh.faces), weight.shape[1])
+        kernels.vertex2facet(len(out), mesh.faces, mix, x, weight, out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, mix = ctx.saved_tensors
+        corners = ctx.mesh.fans.corners
+        dx = empty(x, *x.shape)
+        parts, partial = partial_sums(weight, len(x))
+        kernels.vertex2facet_backward(
+            parts, corners.offsets, corners.sources, mix, x, weight, grad.contiguous(), dx, partial
+        )
+        return dx, total(partial, parts), None, None
+
+
+class _Facet2Vertex(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, coefficients: Tensor, fans: Fans) -> Tensor:
+        ctx.save_for_backward(x, weight, coefficients)
+        ctx.fans = fans
+        corners = fans.corners
+        out = empty(x, len(corners), weight.shape[1])
+        kernels.facet2vertex(
+            len(out), corners.offsets, corners.sources, coefficients, x, weight, out
+        )
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight, coefficients = ctx.saved_tensors
+        learned = ctx.needs_input_grad[2]
+        dx = empty(x, *x.shape)
+        dcoefficients = empty(x, len(x) * learned, len(weight))
+        parts, partial = partial_sums(weight, len(x))
+        inputs = ctx.fans.rows, ctx.fans.corners.inverse_counts, coefficients, x, weight
+        outputs = dx, dcoefficients, partial, empty(x, parts, weight.shape[1])
+        kernels.facet2vertex_backward(parts, *inputs, grad.contiguous(), learned, *outputs)
+        return dx, total(partial, parts), dcoefficients if learned else None, None

@@ -1,0 +1,116 @@
+"""Pooling and unpooling, over a decimation's clusters or a search's neighbourhoods."""
+
+from typing import Any, Literal
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from cupy_kernels import pooling as kernels
+from o3d_picasso.ops.decimation import Decimation
+from o3d_picasso.ops.graph import Graph
+from o3d_picasso.ops.search import Neighbours
+from o3d_picasso.ops.tensors import check_choice, empty, features
+
+MeshPooling = Literal["max", "mean", "distance", "normal"]
+Reduction = Literal["max", "mean"]
+Weighting = Literal["uniform", "inverse_distance", "linear"]
+EPSILON = 1e-8
+
+
+def mesh_pool(
+    x: Float[Tensor, "N C"], decimation: Decimation, mode: MeshPooling = "max"
+) -> Float[Tensor, "K C"]:
+    """Reduces each cluster. The weighted modes favour members that resemble the coarse vertex.
+
+    "distance" weighs by inverse distance, and "normal" by the cosine between the vertex normals,
+    counted as zero where negative.
+    """
+    check_choice("mode", mode, MeshPooling)
+    fine, coarse, members = decimation.fine, decimation.mesh, decimation.members
+    if mode == "max" or mode == "mean":
+        return neighbour_pool(x, members, mode)
+    if mode == "distance":
+        weights = 1 / ((fine.vertices - coarse.vertices[decimation.cluster]).norm(dim=1) + EPSILON)
+    else:
+        cosines = (fine.vertex_normals * coarse.vertex_normals[decimation.cluster]).sum(1)
+        weights = cosines.clamp(min=0) + EPSILON
+    return _weighted_mean(x, members, weights.float()[members.sources])
+
+
+def mesh_unpool(x: Float[Tensor, "K C"], decimation: Decimation) -> Float[Tensor, "N C"]:
+    """Copies each cluster's feature to its members."""
+    return neighbour_pool(x, decimation.parents, "mean")
+
+
+def neighbour_pool(
+    x: Float[Tensor, "N C"], neighbours: Graph, mode: Reduction = "max"
+) -> Float[Tensor, "Q C"]:
+    """Reduces each neighbourhood; an empty one gives zero. Of equal maxima, the first counts."""
+    check_choice("mode", mode, Reduction)
+    x = features("x", x, neighbours.source_count, "C")
+    if mode == "max":
+        return _Maximum.apply(x, neighbours)
+    return _WeightedSum.apply(
+        x, neighbours, neighbours.inverse_counts.index_select(0, neighbours.rows)
+    )
+
+
+def interpolate(
+    x: Float[Tensor, "N C"], neighbours: Neighbours, weighting: Weighting = "inverse_distance"
+) -> Float[Tensor, "Q C"]:
+    """Unpools to the queries, with normalised weights 1, 1/ρ or 1 - ρ/r."""
+    check_choice("weighting", weighting, Weighting)
+    if weighting == "uniform":
+        return neighbour_pool(x, neighbours, "mean")
+    if weighting == "inverse_distance":
+        return _weighted_mean(x, neighbours, 1 / (neighbours.distances + EPSILON))
+    if neighbours.radius == torch.inf:
+        raise ValueError("linear weighting needs a radius: use range_search")
+    return _weighted_mean(
+        x, neighbours, (1 - neighbours.distances / neighbours.radius).clamp(min=EPSILON)
+    )
+
+
+def _weighted_mean(x: Tensor, graph: Graph, weights: Float[Tensor, "E"]) -> Float[Tensor, "Q C"]:
+    sums = torch.segment_reduce(weights, "sum", offsets=graph.offsets, unsafe=True)
+    x = features("x", x, graph.source_count, "C")
+    return _WeightedSum.apply(x, graph, weights / sums.index_select(0, graph.rows))
+
+
+class _WeightedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
+        ctx.graph, ctx.weights = graph, weights
+        out = empty(x, len(graph), x.shape[1])
+        kernels.weighted_sum(len(out), graph.offsets, graph.sources, weights, x, out)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        readers = ctx.graph.transposed
+        rows, weights = (a.index_select(0, readers.sources) for a in (ctx.graph.rows, ctx.weights))
+        dx = empty(grad, len(readers), grad.shape[1])
+        kernels.weighted_sum(len(dx), readers.offsets, rows, weights, grad.contiguous(), dx)
+        return dx, None, None
+
+
+class _Maximum(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, graph: Graph) -> Tensor:
+        out, winner = (empty(x, len(graph), x.shape[1]) for _ in range(2))
+        kernels.maximum(len(out), graph.offsets, graph.sources, x, out, winner)
+        ctx.graph = graph
+        ctx.save_for_backward(winner)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        graph, readers = ctx.graph, ctx.graph.transposed
+        dx = empty(grad, len(readers), grad.shape[1])
+        edges = readers.offsets, readers.sources, graph.rows, graph.offsets
+        kernels.maximum_backward(len(dx), *edges, *ctx.saved_tensors, grad.contiguous(), dx)
+        return dx, None

@@ -1,0 +1,81 @@
+"""Choosing `count` points from each sample. Results index the whole batch, sample by sample."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import torch
+from jaxtyping import Float, Int64
+from torch import Tensor
+
+from cupy_kernels import search as kernels
+from o3d_picasso.ops.search import BoxTree, knn_search
+from o3d_picasso.ops.tensors import Sizes, batch_sizes, coordinates, empty, offsets_of, per_sample
+
+
+def farthest_point_sample(
+    points: Float[Tensor, "N 3"], count: int | Sequence[int], *, sizes: Sequence[int] | None = None
+) -> Int64[Tensor, "Q"]:
+    """Starts at each sample's first point, then always takes the point farthest from those taken."""
+    points, sizes, counts = _checked(points, count, sizes)
+    tree = BoxTree(points, sizes)
+    offsets = offsets_of(torch.tensor(counts, device=points.device))
+    gaps = [tree.points.new_full((len(rows),), torch.inf) for rows in (points, tree.boxes)]
+    chosen = empty(points, sum(counts), dtype=torch.int64)
+    kernels.sample_farthest(
+        len(sizes), tree.trees, tree.boxes, tree.points, tree.order, offsets, *gaps, chosen
+    )
+    return chosen
+
+
+def random_sample(
+    points: Float[Tensor, "N 3"],
+    count: int | Sequence[int],
+    *,
+    sizes: Sequence[int] | None = None,
+    generator: torch.Generator | None = None,
+) -> Int64[Tensor, "Q"]:
+    """Uniform, with replacement."""
+    points, sizes, counts = _checked(points, count, sizes, replacement=True)
+    draws = [
+        torch.randint(max(size, 1), (count,), generator=generator, device=points.device)
+        for size, count in zip(sizes, counts, strict=True)
+    ]
+    return _joined(draws, sizes)
+
+
+def inverse_density_sample(
+    points: Float[Tensor, "N 3"],
+    count: int | Sequence[int],
+    *,
+    k: int = 16,
+    sizes: Sequence[int] | None = None,
+    generator: torch.Generator | None = None,
+) -> Int64[Tensor, "Q"]:
+    """Without replacement, in proportion to a point's summed distance to its `k` nearest."""
+    points, sizes, counts = _checked(points, count, sizes)
+    near = knn_search(points, k + 1, sizes=sizes)
+    sparsity = torch.segment_reduce(near.distances, "sum", offsets=near.offsets, unsafe=True)
+    gumbel = -torch.empty_like(sparsity).exponential_(generator=generator).log()
+    scores = (sparsity.clamp(min=1e-30).log() + gumbel).split(sizes)
+    return _joined([part.topk(n).indices for part, n in zip(scores, counts, strict=True)], sizes)
+
+
+def _checked(
+    points: Tensor,
+    count: int | Sequence[int],
+    sizes: Sequence[int] | None,
+    replacement: bool = False,
+) -> tuple[Tensor, Sizes, Sizes]:
+    points = coordinates("points", points)
+    sizes = batch_sizes("sizes", sizes, len(points))
+    counts = per_sample("count", count, sizes)
+    for wanted, size in zip(counts, sizes, strict=True):
+        if wanted > size and not (replacement and size):
+            raise ValueError(f"cannot sample {wanted} points from {size}")
+    return points, sizes, counts
+
+
+def _joined(picks: list[Tensor], sizes: Sizes) -> Int64[Tensor, "Q"]:
+    return torch.cat(
+        [pick + start for pick, start in zip(picks, [0, *accumulate(sizes)], strict=False)]
+    )

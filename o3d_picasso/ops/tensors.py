@@ -1,0 +1,109 @@
+"""Checks and allocation that all operators share."""
+
+import math
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, TypeAlias, get_args
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int32
+from torch import Tensor
+
+Sizes: TypeAlias = tuple[int, ...]  # rows of each sample in a batch
+MAX_INDEX = 2**31 - 1
+HUGE_PAGE = 2**22  # bytes from which NumPy asks for huge pages
+CACHE_LINE = 64
+
+
+def empty(like: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+    """An output on `like`'s device. Large ones come from NumPy, whose pages fault in far faster."""
+    size = math.prod(shape) * dtype.itemsize
+    if size < HUGE_PAGE or not like.is_cpu:
+        return torch.empty(shape, dtype=dtype, device=like.device)
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    aligned = memory[-memory.ctypes.data % CACHE_LINE :][:size]
+    # Not a view, so that callers may change the output in place under autograd.
+    return (
+        torch.empty(0, dtype=dtype).set_(torch.from_numpy(aligned).untyped_storage()).resize_(shape)
+    )
+
+
+def indices(like: Tensor, *shape: int) -> Tensor:
+    return empty(like, *shape, dtype=torch.int32)
+
+
+def arange(like: Tensor, count: int) -> Int32[Tensor, "count"]:
+    return torch.arange(count, dtype=torch.int32, device=like.device)
+
+
+def offsets_of(counts: Tensor) -> Int32[Tensor, "rows+1"]:
+    offsets = counts.new_zeros(len(counts) + 1, dtype=torch.int32)
+    torch.cumsum(counts, 0, dtype=torch.int32, out=offsets[1:])
+    return offsets
+
+
+def repeat(values: Sequence[int], sizes: Sequence[int], like: Tensor) -> Int32[Tensor, "N"]:
+    """Each sample's value, on every row of that sample."""
+    if len(sizes) == 1:
+        return like.new_full(tuple(sizes), values[0], dtype=torch.int32)
+    table = torch.tensor([list(values), list(sizes)], dtype=torch.int32, device=like.device)
+    return table[0].repeat_interleave(table[1], output_size=sum(sizes))
+
+
+def sample_ids(sizes: Sequence[int], like: Tensor) -> Int32[Tensor, "N"]:
+    return repeat(range(len(sizes)), sizes, like)
+
+
+def as_tensor(values: Any) -> Tensor:
+    return values if isinstance(values, Tensor) else torch.from_numpy(np.array(values, order="C"))
+
+
+def check_shape(name: str, tensor: Tensor, *shape: int | str) -> None:
+    """A string in `shape` stands for any size."""
+    if tensor.ndim != len(shape) or any(
+        not isinstance(wanted, str) and wanted != size
+        for wanted, size in zip(shape, tensor.shape, strict=True)
+    ):
+        wanted = ", ".join(map(str, shape))
+        raise ValueError(f"{name} must have shape [{wanted}], not {list(tensor.shape)}")
+
+
+def check_choice(name: str, value: str, choices: Any) -> None:
+    if value not in get_args(choices):
+        raise ValueError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
+
+
+def features(name: str, tensor: Tensor, *shape: int | str) -> Tensor:
+    """`tensor` as contiguous float32, checked against `shape`."""
+    check_shape(name, tensor, *shape)
+    if tensor.dtype not in (torch.float32, torch.float16, torch.bfloat16):
+        raise TypeError(f"{name} must be float32 or half precision, not {tensor.dtype}")
+    if 0 in tensor.shape[1:]:
+        raise ValueError(f"{name} has no channels: its shape is {list(tensor.shape)}")
+    return tensor.float().contiguous()
+
+
+def coordinates(name: str, values: Any) -> Float[Tensor, "N 3"]:
+    """Finite positions without a gradient. Float64 is kept, for survey coordinates."""
+    points = as_tensor(values).detach()
+    check_shape(name, points, "N", 3)
+    points = (points if points.dtype == torch.float64 else points.float()).contiguous()
+    if len(points) and not all(bound.abs() < 1e15 for bound in points.aminmax()):
+        raise ValueError(f"{name} must be finite, and below 1e15 in magnitude")
+    return points
+
+
+def batch_sizes(name: str, sizes: Sequence[int] | None, rows: int) -> Sizes:
+    sizes = (rows,) if sizes is None else tuple(map(int, sizes))
+    if sum(sizes) != rows or not sizes or min(sizes) < 0:
+        raise ValueError(f"{name} must be counts that add up to {rows}, not {list(sizes)}")
+    return sizes
+
+
+def per_sample(name: str, counts: int | Sequence[int], sizes: Sizes) -> Sizes:
+    """One count for every sample, or one each."""
+    each = (int(counts),) * len(sizes) if isinstance(counts, int | Integral) else counts
+    if isinstance(each, float) or len(each) != len(sizes) or min(each) < 0:
+        raise ValueError(f"{name} must be a count, or {len(sizes)} counts, not {counts}")
+    return tuple(map(int, each))
