@@ -1,0 +1,96 @@
+"""`o3d-picasso info`: what is installed, and what to do about anything that is wrong."""
+
+import platform
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable
+from importlib import import_module, metadata
+
+PACKAGES = (
+    "o3d-picasso",
+    "open3d",
+    "open3d-cpu",
+    "torch",
+    "numpy",
+    "numba",
+    "cupy-cuda12x",
+    "cupy-cuda13x",
+)
+REMEDIES = {
+    (
+        "libusb",
+        "libEGL",
+        "libGL",
+        "libgomp",
+    ): "sudo apt-get install libusb-1.0-0 libegl1 libgl1 libgomp1",
+    ("libc10_cuda", "libcudart"): (
+        "this open3d was built for another CUDA than torch was, and the plugin needs none of its CUDA:"
+        ' pip uninstall open3d open3d-cpu, then pip install "open3d-cpu[ml]==0.20.*"'
+    ),
+    ("Version mismatch",): 'pip install "torch==2.13.*"',
+    ("No module named",): "install o3d-picasso again, with its dependencies",
+}
+
+
+def _open3d_ml() -> str:
+    import_module("open3d.ml.torch.pipelines")
+    return "loads"
+
+
+def _discovery() -> str:
+    probe = "import sys; sys.exit('o3d_picasso.discovery' not in sys.modules)"
+    if subprocess.run([sys.executable, "-c", probe]).returncode:
+        raise RuntimeError("o3d_picasso.pth is not installed, so pip install the package")
+    return "finds the plugin"
+
+
+def _run_kernels(device: str) -> None:
+    import torch
+
+    from o3d_picasso import ops
+
+    line = torch.tensor([[0.0, 0, 0], [1, 0, 0], [3, 0, 0]], device=device)
+    if ops.knn_search(line, 2).sources.tolist() != [0, 1, 1, 0, 2, 1]:
+        raise RuntimeError("a kernel gave a wrong result")
+
+
+def _cpu() -> str:
+    _run_kernels("cpu")
+    return f"Numba, on {import_module('cupy_kernels.runtime.cpu').thread_count()} threads"
+
+
+def _gpu() -> str:
+    import torch
+
+    if torch.cuda.is_available():
+        _run_kernels("cuda")
+        return f"CuPy, on {torch.cuda.get_device_name()}"
+    if shutil.which("nvidia-smi"):
+        return "this torch finds no GPU: install one that was built for the NVIDIA driver's CUDA"
+    return "no GPU, so the CPU is used"
+
+
+def report() -> int:
+    """Prints the findings, and returns the exit code."""
+    print(f"{'python':<16} {platform.python_version()} on {platform.system()} {platform.machine()}")
+    for package in PACKAGES:
+        for found in list(metadata.distributions(name=package))[:1]:
+            print(f"{package:<16} {found.version}")
+    checks: dict[str, Callable[[], str]] = {
+        "Open3D-ML": _open3d_ml,
+        "run_pipeline.py": _discovery,
+        "CPU kernels": _cpu,
+        "GPU kernels": _gpu,
+    }
+    failures = 0
+    for title, check in checks.items():
+        try:
+            print(f"{title:<16} {check()}")
+        except Exception as error:
+            failures += 1
+            print(f"{title:<16} FAILED: {error}")
+            for signs, remedy in REMEDIES.items():
+                if any(sign in str(error) for sign in signs):
+                    print(f"{'':<16} To fix it: {remedy}")
+    return int(failures > 0)

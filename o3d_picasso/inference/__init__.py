@@ -1,0 +1,6 @@
+"""A checkpoint and a scan in, labels out, without Open3D-ML."""
+
+from o3d_picasso.inference.checkpoint import load
+from o3d_picasso.inference.segmenter import Result, Segmenter
+
+__all__ = ["Result", "Segmenter", "load"]

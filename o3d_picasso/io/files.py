@@ -1,0 +1,58 @@
+"""Class lists, and writing a file all at once or not at all."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from o3d_picasso.errors import InputError
+
+NUMBERED = re.compile(r"(\d+)[\s,;:]+(\S.*)")
+SEPARATOR = re.compile(r"[,;\t]")
+HEADINGS = {"class", "classes", "label", "labels", "name", "names", "class_name", "class name"}
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_class_names(path: Path) -> tuple[str, ...]:
+    """One name a line, for the labels 0, 1, ...; a line may start with its label."""
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing: it lists the class names, one on each line") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    lines = [line.strip(" \t,;") for line in text.splitlines()]
+    lines = [line for line in lines if line and not line.startswith("#")]
+    numbered = [match for line in lines if (match := NUMBERED.fullmatch(line))]
+    # Numbers say which lines are classes, so a heading above them does no harm.
+    if len(numbered) > 1 and [match[0] for match in numbered] == lines[-len(numbered) :]:
+        if [int(match[1]) for match in numbered] != list(range(len(numbered))):
+            raise InputError(f"{path}: the labels must count 0, 1, 2, ... in order")
+        lines = [match[2] for match in numbered]
+    names = tuple(line.strip('"') for line in lines)
+    if not names:
+        raise InputError(f"{path} is empty: it lists the class names, one on each line")
+    if names[0].lower() in HEADINGS or names[0].endswith(":"):
+        raise InputError(
+            f"{path} starts with the heading {names[0]!r}: remove it, or put # before it"
+        )
+    for number, name in enumerate(names):
+        if SEPARATOR.search(name):
+            raise InputError(f"{path}: put one class name on each line, not {name!r}")
+        if name in names[:number]:
+            raise InputError(f"{path} lists {name!r} twice")
+    return names

@@ -1,0 +1,26 @@
+"""Layers and networks, in plain PyTorch on top of `o3d_picasso.ops`."""
+
+from o3d_picasso.nn.batch import Batch
+from o3d_picasso.nn.layers import (
+    Facet2Facet,
+    Facet2Vertex,
+    GaussianMixture,
+    Pointwise,
+    SphericalConv,
+    Vertex2Facet,
+    Vertex2Vertex,
+)
+from o3d_picasso.nn.picassonet import PicassoNet, PicassoSettings
+
+__all__ = [
+    "Batch",
+    "Facet2Facet",
+    "Facet2Vertex",
+    "GaussianMixture",
+    "PicassoNet",
+    "PicassoSettings",
+    "Pointwise",
+    "SphericalConv",
+    "Vertex2Facet",
+    "Vertex2Vertex",
+]
