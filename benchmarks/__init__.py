@@ -1,0 +1,1 @@
+"""Each operator beside its fastest peer: python -m benchmarks --help."""
