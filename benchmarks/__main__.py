@@ -7,7 +7,7 @@ from pathlib import Path
 # Huge pages for PyTorch too, or the peers would lose on page faults and not on their algorithms.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
-SUITES = ("decimation", "convolution", "points")
+SUITES = ("decimation", "convolution", "points", "sparse", "superpoints")
 
 
 def main():

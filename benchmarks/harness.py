@@ -17,7 +17,8 @@ class Row(NamedTuple):
     title: str
     ours: Callable
     peers: dict[str, Callable]
-    check: Callable  # of our result and a peer's: raises if they disagree, and may return a remark
+    # Of our result and a peer's: raises if they disagree, and may return a remark.
+    check: Callable | None  # None for a yardstick, which computes something else
 
 
 def load_mesh(path, device):
@@ -68,7 +69,7 @@ def print_header():
 
 def print_row(row):
     result = row.ours()
-    remarks = {name: row.check(result, peer()) for name, peer in row.peers.items()}
+    remarks = {name: row.check and row.check(result, peer()) for name, peer in row.peers.items()}
     best = next(iter(row.peers))
     if len(row.peers) > 1:
         best = min(row.peers, key=lambda name: min(seconds(row.peers[name]) for _ in range(4)))

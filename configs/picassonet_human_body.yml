@@ -1,4 +1,5 @@
 # Part segmentation of whole shapes, in any units, position and orientation.
+# Lengths are for a shape of unit area, so another set of parts needs only another path.
 dataset:
   name: ScanFolder
   dataset_path:
@@ -6,30 +7,36 @@ dataset:
 model:
   name: PicassoNet
   depth: 2
-  widths: [32, 64, 96, 128]
-  strides: [3, 3, 3]
-  radii: [0, 0, 0]
-  decoder_widths: [48, 64, 96]
+  widths: [32, 64, 96, 128, 128]
+  strides: [3, 3, 3, 2]
+  radii: [0.08, 0.14, 0.25, 0.6]
+  decoder_widths: [48, 64, 96, 96]
   decoder_depth: 1
   stem_width: 32
   vertex_features: [heat]
   facet_features: [shape, bend]
-  components: 4
+  components: 1
+  activation: relu
   label_smoothing: 0.1
   prepare:
     frame: shape
   augment:
     rotate: any
     flip: true
-    stretch: 0.2
-    jitter: 0.001
+    stretch: 0.1
+    warp: 0.04
+    inflate: 0.01
+    jitter: 0.004
+    remesh: 0.045
+    heat_noise: 1.2
+    drop_heat: 0.25
 
 pipeline:
   name: MeshSegmentation
-  max_epoch: 30
+  max_epoch: 90
   batch_size: 8
   learning_rate: 0.005
   weight_decay: 0.05
   num_workers: 1
-  votes: 8
+  votes: 16
   main_log_dir: ./logs/human_body

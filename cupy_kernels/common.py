@@ -15,6 +15,7 @@ from cupy_kernels.runtime.language import (
 )
 
 INFINITY = f32(3.0e38)
+CURVE_BITS = 15  # of a Morton code for each axis, which leaves an int64 key 18 bits for the sample
 LAST_KEY = (1 << 63) - 1
 
 
@@ -43,6 +44,24 @@ def row_dot(a: Array, i: Scalar, b: Array, j: Scalar) -> Scalar:
     for c in range(0, width(a), LANES):
         total += load(a, i, c) * load(b, j, c)
     return lane_sum(total, a, 0)
+
+
+@helper
+def spread_bits(x: Scalar) -> Scalar:
+    """Moves bit k to bit 3k."""
+    x = (x | (x << 16)) & 0x0000FF0000FF
+    x = (x | (x << 8)) & 0x00F00F00F00F
+    x = (x | (x << 4)) & 0x0C30C30C30C3
+    return (x | (x << 2)) & 0x249249249249
+
+
+@helper
+def adjugate(
+    xx: Scalar, xy: Scalar, xz: Scalar, yy: Scalar, yz: Scalar, zz: Scalar
+) -> tuple[Scalar, Scalar, Scalar, Scalar, Scalar, Scalar]:
+    """Of a symmetric 3 x 3 matrix, in the same layout."""
+    a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
+    return a, b, c, xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy
 
 
 @helper

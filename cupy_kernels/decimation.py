@@ -10,7 +10,7 @@ An edge's key is its rank: the cost's leading bits, then a hash that breaks the 
 regions, then the sum of its ends, from which either end finds the other.
 """
 
-from cupy_kernels.common import LAST_KEY, facet_of, scramble
+from cupy_kernels.common import LAST_KEY, adjugate, facet_of, scramble
 from cupy_kernels.runtime.language import (
     WINDOW,
     Array,
@@ -179,15 +179,14 @@ def solve(
     z: Scalar,
 ) -> tuple[Scalar, Scalar, Scalar, Scalar]:
     """Whether the symmetric A is well conditioned, and if so A⁻¹(x, y, z)."""
-    a, b, c = yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy
-    d, e, f = xx * zz - xz * xz, xy * xz - xx * yz, xx * yy - xy * xy
+    a, b, c, d, e, f = adjugate(xx, xy, xz, yy, yz, zz)
     determinant = xx * a + xy * b + xz * c
     norm = max(max(xx + abs(xy) + abs(xz), abs(xy) + yy + abs(yz)), abs(xz) + abs(yz) + zz)
-    adjugate = max(
+    inverse_norm = max(
         max(abs(a) + abs(b) + abs(c), abs(b) + abs(d) + abs(e)), abs(c) + abs(e) + abs(f)
     )
     # The second term rejects a rank-one A, whose adjugate is rounding noise too.
-    sound = determinant > 1e-6 * norm * max(adjugate, 1e-7 * norm * norm)
+    sound = determinant > 1e-6 * norm * max(inverse_norm, 1e-7 * norm * norm)
     scale = 1.0 / max(determinant, 1e-300)
     return (
         sound,

@@ -5,19 +5,9 @@ leaves. Node 1 is the root, node n has the children 2n and 2n + 1, and nothing n
 A row of `trees` holds a sample's first point, point count, first node and leaf count.
 """
 
-from cupy_kernels.common import INFINITY, share
+from cupy_kernels.common import CURVE_BITS, INFINITY, share, spread_bits
 from cupy_kernels.runtime.language import Array, Scalar, f32, helper, i64
 from cupy_kernels.runtime.launch import item_kernel
-
-CURVE_BITS = 15  # per axis, which leaves a key 18 bits for the sample
-
-
-@helper
-def spread_bits(x: Scalar) -> Scalar:
-    x = (x | (x << 16)) & 0x0000FF0000FF
-    x = (x | (x << 8)) & 0x00F00F00F00F
-    x = (x | (x << 4)) & 0x0C30C30C30C3
-    return (x | (x << 2)) & 0x249249249249
 
 
 @item_kernel

@@ -9,6 +9,8 @@ _HOMES = {
     "write_scan": "io",
     "load": "inference",
     "PicassoNet": "models",
+    "SSTNet": "models",
+    "InstanceSegmentation": "pipelines",
     "MeshSegmentation": "pipelines",
     "ScanFolder": "datasets",
 }

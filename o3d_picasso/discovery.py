@@ -12,8 +12,8 @@ if TYPE_CHECKING:
 
 BUILDERS = ("open3d._ml3d.utils.builder", "ml3d.utils.builder")
 PLUGIN = {
-    "MODEL": ("PicassoNet",),
-    "PIPELINE": ("MeshSegmentation",),
+    "MODEL": ("PicassoNet", "SSTNet"),
+    "PIPELINE": ("MeshSegmentation", "InstanceSegmentation"),
     "DATASET": ("ScanFolder",),
 }
 

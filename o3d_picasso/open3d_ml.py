@@ -39,6 +39,8 @@ def integer_seed(seed: int | np.random.Generator | None) -> int:
     """The script hands all three constructors one Generator: recover what it was seeded with."""
     if isinstance(seed, np.random.Generator):
         return int(seed.bit_generator.seed_seq.entropy) % 2**63  # type: ignore[attr-defined]
+    if int(seed or 0) < 0:
+        raise InputError(f"--seed must not be negative, as {seed} is")
     return int(seed or 0)
 
 
@@ -70,6 +72,7 @@ def to_data(scan: Scan) -> dict[str, Any]:
         "instance": unlabelled if scan.instances is None else scan.instances,
         "faces": scan.faces,
         "face_label": face_labels,
+        "superpoint": scan.superpoints,
     }
 
 
@@ -84,5 +87,6 @@ def to_scan(data: Mapping[str, Any] | Scan, name: str = "the scan") -> Scan:
         labels=data.get("label") if face_labels is None else None,
         face_labels=face_labels,
         instances=data.get("instance"),
+        superpoints=data.get("superpoint"),
         name=name,
     )

@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any, TypeVar, get_args, get_origin
 
-import yaml
-from pydantic import TypeAdapter, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from o3d_picasso.errors import InputError
 
@@ -16,7 +15,9 @@ Options = TypeVar("Options")
 def parse(kind: type[Options], values: Mapping[str, Any], section: str) -> Options:
     """Builds the dataclass `kind` from `values`, which `section` names in messages."""
     try:
-        return TypeAdapter(kind).validate_python(_normalised(kind, values, section))
+        # A dataclass takes its configuration from the type around it.
+        adapter = TypeAdapter(tuple[kind], config=ConfigDict(allow_inf_nan=False))  # type: ignore[valid-type]
+        return adapter.validate_python([_normalised(kind, values, section)])[0]
     except ValidationError as error:
         raise InputError("; ".join(_explain(fault, section) for fault in error.errors())) from None
 
@@ -63,7 +64,8 @@ def _normalised(kind: Any, values: Any, section: str) -> dict[str, Any]:
     """Rejects unknown keys, and reads the lists and nulls that a command line leaves as text."""
     if not isinstance(values, Mapping):
         raise InputError(f"{section} must be a section of options, not {values!r}")
-    kinds = {field.name: field.type for field in dataclasses.fields(kind)}
+    fields: dict[str, Any] = {field.name: field for field in dataclasses.fields(kind)}
+    kinds = {name: field.type for name, field in fields.items()}
     result = {}
     for key, value in values.items():
         path = f"{section}.{key}"
@@ -72,21 +74,22 @@ def _normalised(kind: Any, values: Any, section: str) -> dict[str, Any]:
             raise InputError(f"unknown option {path}. {suggestion(key, names)}")
         if dataclasses.is_dataclass(kinds[key]):
             value = _normalised(kinds[key], {} if value is None else value, path)
-        elif get_origin(kinds[key]) is tuple and isinstance(value, str | int | float):
-            value = _as_list(str(value), path)
+            value = vars(fields[key].default_factory()) | value
         elif value == "null" and type(None) in get_args(kinds[key]):
             value = None
+        elif tuple in map(get_origin, (kinds[key], *get_args(kinds[key]))) and isinstance(
+            value, str | int | float
+        ):
+            value = _as_list(str(value))
         elif isinstance(value, int | float) and str in (kinds[key], *get_args(kinds[key])):
             value = str(value)  # the script turns a folder named 2027 into a number
         result[key] = value
     return result
 
 
-def _as_list(text: str, path: str) -> list[str]:
-    try:
-        return yaml.load(text if text.startswith("[") else f"[{text}]", yaml.BaseLoader)
-    except yaml.YAMLError:
-        raise InputError(f"{path} must be a list such as [1,2], not {text}") from None
+def _as_list(text: str) -> list[str]:
+    items = text[1:-1] if text.startswith("[") and text.endswith("]") else text
+    return [item.strip(" '\"") for item in items.split(",") if item.strip()]
 
 
 def _explain(fault: Any, section: str) -> str:

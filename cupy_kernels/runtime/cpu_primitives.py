@@ -9,56 +9,87 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from cupy_kernels.runtime.cpu_types import I64, ArrayType, address
 from cupy_kernels.runtime.language import LANES, WINDOW
 
 I32 = ir.IntType(32)
-FLOATS = ir.VectorType(ir.FloatType(), LANES)
 
-BY_NAME: dict[str, Any] = {"len": len, "min": min, "max": max, "abs": abs, "sqrt": math.sqrt}
+BY_NAME: dict[str, Any] = {"len": len, "min": min, "max": max, "abs": abs}
+BY_NAME |= {"sqrt": math.sqrt, "lane_range": range}
 
 
 class VectorType(types.Type):
-    def __init__(self, name: str, layout: ir.VectorType) -> None:
-        self.layout = layout
-        super().__init__(name)
+    """A row that is narrower than LANES gets fewer lanes, and so does whatever it is mixed into."""
+
+    def __init__(self, element: Any, count: int = LANES) -> None:
+        self.element, self.count = element, count
+        super().__init__(f"Lanes({element}, {count})")
+
+    def unify(self, _: Any, other: Any) -> "VectorType | None":
+        return lanes_among(self, other) if isinstance(other, VectorType) else None
 
 
 @register_model(VectorType)
 class VectorModel(models.PrimitiveModel):
     def __init__(self, manager: Any, kind: VectorType) -> None:
-        super().__init__(manager, kind, kind.layout)
+        layout = manager.lookup(kind.element).get_value_type()
+        super().__init__(manager, kind, ir.VectorType(layout, kind.count))
 
 
-lanes = VectorType("Lanes", FLOATS)
-mask = VectorType("LaneMask", ir.VectorType(ir.IntType(1), LANES))
+@lower_cast(VectorType, VectorType)
+def _resize(context: Any, builder: Any, source: VectorType, target: VectorType, vector: Any) -> Any:
+    return shuffle(builder, vector, range(target.count))
+
+
+def shuffle(builder: Any, vector: Any, order: Any) -> Any:
+    """Picks elements of `vector`, or zero past its end."""
+    picks = [min(index, vector.type.count) for index in order]
+    mask = ir.Constant(ir.VectorType(I32, len(picks)), picks)
+    return builder.shuffle_vector(vector, ir.Constant(vector.type, None), mask)
+
+
+def lanes_among(*kinds: Any) -> VectorType | None:
+    """The narrowest lanes among the arguments, if there are some and they agree in precision."""
+    found = [kind for kind in kinds if isinstance(kind, VectorType)]
+    if len({kind.element for kind in found}) != 1:
+        return None
+    return min(found, key=lambda kind: kind.count)
+
+
+def lanes_of(array: ArrayType) -> VectorType:
+    return VectorType(array.element, min(LANES, -(-(array.width or 1) // 8) * 8))
 
 
 class Call:
     """One use of a primitive: its arguments, and the builder to emit instructions with."""
 
     def __init__(self, context: Any, builder: Any, signature: Any, values: Any) -> None:
-        self.context, self.builder, self.kinds, self.values = (
-            context,
-            builder,
-            signature.args,
-            values,
-        )
+        self.context, self.builder, self.values = context, builder, values
+        self.kinds, self.result = signature.args, signature.return_type
+
+    def intrinsic(self, name: str, result: Any, *arguments: Any) -> Any:
+        kind = ir.FunctionType(result, [argument.type for argument in arguments])
+        function = cgutils.get_or_insert_function(self.builder.module, kind, f"llvm.{name}")
+        return self.builder.call(function, arguments)
 
     def cast(self, position: int, kind: Any) -> Any:
         return self.context.cast(self.builder, self.values[position], self.kinds[position], kind)
 
-    def shuffle(self, vector: Any, order: Any, second: Any = None) -> Any:
-        """Picks elements of `vector`, or past its end of `second`, which defaults to zeros."""
-        picks = ir.Constant(ir.VectorType(I32, len(order)), list(order))
-        return self.builder.shuffle_vector(vector, second or ir.Constant(vector.type, None), picks)
+    def shuffle(self, vector: Any, order: Any) -> Any:
+        return shuffle(self.builder, vector, order)
 
-    def lanes(self, position: int) -> Any:
-        if self.kinds[position] == lanes:
-            return self.values[position]
-        return self.broadcast(self.cast(position, types.float32), LANES)
+    def lanes(self, position: int, kind: Any) -> Any:
+        if isinstance(self.kinds[position], VectorType):
+            return self.shuffle(self.values[position], range(kind.count))
+        return self.broadcast(self.cast(position, kind.element), kind.count)
+
+    def reduce(self, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+        while (size := vector.type.count) > 1:
+            halves = range(size // 2), range(size // 2, size)
+            vector = combine(*(self.shuffle(vector, half) for half in halves))
+        return self.builder.extract_element(vector, I32(0))
 
     def broadcast(self, value: Any, size: int) -> Any:
         blank = ir.Constant(ir.VectorType(value.type, size), None)
@@ -69,7 +100,8 @@ class Call:
         column = self.builder.udiv(self.cast(2, types.int64), I64(repeats))
         indices = (self.values[1], self.kinds[1]), (column, types.int64)
         element = address(self.context, self.builder, self.kinds[0], self.values[0], *indices)
-        return self.builder.bitcast(element, ir.VectorType(ir.FloatType(), size).as_pointer())
+        vector = ir.VectorType(self.context.get_value_type(self.kinds[0].element), size)
+        return self.builder.bitcast(element, vector.as_pointer())
 
     def by_live_lanes(self, row_width: int, emit: Callable[[int], Any]) -> Any:
         """Emits code for whole vectors and for a row's tail, whose length is known: no masks."""
@@ -134,10 +166,9 @@ def _compare_window(comparison: str, call: Call) -> Any:
     )
     live = builder.icmp_signed("<", ir.Constant(window, list(range(WINDOW))), length)
     arguments = builder.bitcast(first, window.as_pointer()), I32(4), live, ir.Constant(window, None)
-    kind = ir.FunctionType(window, [argument.type for argument in arguments])
-    load = cgutils.get_or_insert_function(builder.module, kind, f"llvm.masked.load.v{WINDOW}i32.p0")
+    elements = call.intrinsic(f"masked.load.v{WINDOW}i32.p0", window, *arguments)
     value = call.broadcast(call.cast(3, types.int32), WINDOW)
-    hits = builder.and_(builder.icmp_signed(comparison, builder.call(load, arguments), value), live)
+    hits = builder.and_(builder.icmp_signed(comparison, elements, value), live)
     return builder.zext(builder.bitcast(hits, ir.IntType(WINDOW)), I64)
 
 
@@ -147,19 +178,27 @@ for _name, _comparison in ("equal_bits", "=="), ("less_bits", "<"):
     )
 
 
-@primitive("splat", lambda x: lanes)
+@primitive("splat", lambda x: VectorType(x if x == types.float64 else types.float32))
 def _splat(call: Call) -> Any:
-    return call.lanes(0)
+    return call.lanes(0, call.result)
 
 
-@primitive("where", lambda condition, yes, no: lanes)
+@primitive(
+    "where", lambda condition, yes, no: VectorType(lanes_among(yes, no).element, condition.count)
+)  # type: ignore[union-attr]
 def _where(call: Call) -> Any:
-    return call.builder.select(call.values[0], call.lanes(1), call.lanes(2))
+    return call.builder.select(
+        call.lanes(0, call.result), call.lanes(1, call.result), call.lanes(2, call.result)
+    )
+
+
+@primitive("sync_lanes", lambda: types.none)
+def _sync_lanes(call: Call) -> None:
+    pass
 
 
 def _widths(narrow: ArrayType, wide: ArrayType) -> tuple[int, int]:
     """The wide row's width, and how many of its columns share a narrow one."""
-    assert narrow.element == types.float32, "lanes hold float32"
     assert narrow.width and wide.width and LANES * narrow.width % wide.width == 0
     return wide.width, wide.width // narrow.width
 
@@ -169,14 +208,17 @@ def _load(call: Call) -> Any:
 
     def emit(live: int) -> Any:
         values = call.builder.load(call.pointer(live // repeats, repeats), align=4)
-        return call.shuffle(values, [min(lane, live) // repeats for lane in range(LANES)])
+        return call.shuffle(
+            values, [min(lane, live) // repeats for lane in range(call.result.count)]
+        )
 
     return call.by_live_lanes(row_width, emit)
 
 
 def _store(call: Call) -> None:
     row_width, repeats = _widths(call.kinds[0], call.kinds[3 if len(call.kinds) == 5 else 0])
-    value = call.values[-1]
+    assert call.kinds[-1].element == call.kinds[0].element, "lanes keep their precision"
+    value = call.shuffle(call.values[-1], range(LANES))
     while value.type.count * repeats > LANES:
         size = value.type.count
         value = call.builder.fadd(*(call.shuffle(value, range(odd, size, 2)) for odd in (0, 1)))
@@ -188,38 +230,61 @@ def _store(call: Call) -> None:
     call.by_live_lanes(row_width, emit)
 
 
-primitive("load", lambda array, row, column: lanes)(_load)
-primitive("load_spread", lambda array, row, column, wide: lanes)(_load)
+primitive("load", lambda array, row, column: lanes_of(array))(_load)
+primitive("load_spread", lambda array, row, column, wide: lanes_of(wide))(_load)
 primitive("store", lambda array, row, column, value: types.none)(_store)
 primitive("store_folded", lambda array, row, column, wide, value: types.none)(_store)
 
 
-@primitive("lane_sum", lambda value, array, column: types.float32)
+@primitive("lane_sum", lambda value, array, column: value.element)
 def _lane_sum(call: Call) -> Any:
     value = call.by_live_lanes(
         call.kinds[1].width,
         lambda live: call.shuffle(call.values[0], [i if i < live else LANES for i in range(LANES)]),
     )
-    while (size := value.type.count) > 1:
-        halves = range(size // 2), range(size // 2, size)
-        value = call.builder.fadd(*(call.shuffle(value, half) for half in halves))
-    return call.builder.extract_element(value, I32(0))
+    return call.reduce(value, call.builder.fadd)
 
 
-def _operator(function: Any, result: VectorType, emit: Callable[..., Any]) -> None:
-    type_callable(function)(lambda _: lambda a, b: result if lanes in (a, b) else None)
+@primitive("lane_min", lambda value: value.element)
+def _lane_min(call: Call) -> Any:
+    builder = call.builder
+    return call.reduce(
+        call.values[0], lambda a, b: builder.select(builder.fcmp_ordered("<", a, b), a, b)
+    )
+
+
+type_callable(math.sqrt)(lambda _: lambda x: lanes_among(x))
+
+
+@lower_builtin(math.sqrt, VectorType)
+def _sqrt(*arguments: Any) -> Any:
+    call = Call(*arguments)
+    name = f"sqrt.v{call.result.count}f{call.result.element.bitwidth}"
+    return call.intrinsic(name, call.values[0].type, *call.values)
+
+
+def _operator(function: Any, instruction: str) -> None:
+    compares = instruction in (">", "==")
+
+    def typer(a: Any, b: Any) -> Any:
+        kind = lanes_among(a, b)
+        return VectorType(types.boolean, kind.count) if compares and kind else kind
 
     def lower(*arguments: Any) -> Any:
         call = Call(*arguments)
-        return emit(call.builder, call.lanes(0), call.lanes(1))
+        operands = (call.lanes(position, lanes_among(*call.kinds)) for position in (0, 1))
+        if compares:
+            return call.builder.fcmp_ordered(instruction, *operands)
+        return getattr(call.builder, instruction)(*operands, flags=["contract"])
 
+    type_callable(function)(lambda _: typer)
     for kinds in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
         lower_builtin(function, *kinds)(lower)
 
 
-for _function in operator.add, operator.iadd:
-    _operator(_function, lanes, lambda builder, a, b: builder.fadd(a, b, flags=["contract"]))
-_operator(operator.sub, lanes, lambda builder, a, b: builder.fsub(a, b, flags=["contract"]))
-_operator(operator.mul, lanes, lambda builder, a, b: builder.fmul(a, b, flags=["contract"]))
-_operator(operator.gt, mask, lambda builder, a, b: builder.fcmp_ordered(">", a, b))
-_operator(operator.eq, mask, lambda builder, a, b: builder.fcmp_ordered("==", a, b))
+_operator(operator.add, "fadd")
+_operator(operator.iadd, "fadd")
+_operator(operator.sub, "fsub")
+_operator(operator.mul, "fmul")
+_operator(operator.gt, ">")
+_operator(operator.eq, "==")

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from cupyx.jit import _compile, _cuda_types, _interface
-from cupyx.jit._internal_types import BuiltinFunc, Data
+from cupyx.jit._internal_types import BuiltinFunc, Data, Range
 
 from cupy_kernels.runtime.language import LANES
 from cupy_kernels.runtime.launch import Kernel
@@ -17,14 +17,9 @@ from cupy_kernels.runtime.signature import ArraySpec, Signature, bind
 
 ENTRY = "entry"
 MODE = "numpy"  # literals and promotions as in Numba
-FLOAT32, INT64 = _cuda_types.Scalar(np.float32), _cuda_types.Scalar(np.int64)
-
-# What each primitive of primitives.cuh returns; the others promote their arguments.
-RESULTS = {
-    **dict.fromkeys(["len", "width", "float_bits", "atomic_min", "equal_bits", "less_bits"], INT64),
-    **dict.fromkeys(["splat", "where", "load", "load_spread", "lane_sum"], FLOAT32),
-    **dict.fromkeys(["store", "store_folded"], _cuda_types.void),
-}
+INT64 = _cuda_types.Scalar(np.int64)
+INTEGERS = ("len", "width", "float_bits", "atomic_min", "equal_bits", "less_bits")
+STATEMENTS = ("store", "store_folded", "sync_lanes")
 
 
 class ArrayType(_cuda_types.ArrayBase):
@@ -40,13 +35,25 @@ class Primitive(BuiltinFunc):
     def __init__(self, name: str) -> None:
         self.name = name
 
-    def call(self, env: Any, *arguments: Any) -> Data:
+    def call(self, env: Any, *arguments: Any) -> Any:
         values = [Data.init(argument, env) for argument in arguments]
         codes = [value.code for value in values]
-        result = RESULTS.get(self.name)
-        if result is None:
-            result = _cuda_types.Scalar(np.result_type(*(value.ctype.dtype for value in values)))
+        kinds = [getattr(value.ctype, "child_type", value.ctype).dtype for value in values]
+        if self.name == "lane_range":
+            first = Data(f"({codes[0]}) + primitive::lane()", INT64)
+            return Range(first, values[1], Data(str(LANES), INT64), INT64, True)
+        if self.name in INTEGERS:
+            result = INT64
+        elif self.name in STATEMENTS:
+            result = _cuda_types.void
+        elif self.name == "splat":
+            result = _cuda_types.Scalar(np.float64 if kinds[0] == np.float64 else np.float32)
+            codes = [f"({result})({codes[0]})"]
+        elif self.name in ("min", "max", "where"):
+            result = _cuda_types.Scalar(np.result_type(*kinds))
             codes = [f"({result})({code})" for code in codes]
+        else:
+            result = _cuda_types.Scalar(kinds[0])
         return Data(f"primitive::{self.name}({', '.join(codes)})", result)
 
 

@@ -14,7 +14,7 @@ LANES = 32
 WINDOW = 8
 
 Array: TypeAlias = Any
-Lanes: TypeAlias = Any  # LANES float32 values: one per thread of a warp, or one CPU vector
+Lanes: TypeAlias = Any  # LANES floats: one per thread of a warp, or one CPU vector
 Scalar: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -45,7 +45,7 @@ def width(array: Array) -> Scalar:
 
 @primitive
 def sqrt(x: Scalar) -> Scalar:
-    """The square root, in the precision of `x`."""
+    """The square root of a scalar or of lanes, in their precision."""
 
 
 @primitive
@@ -70,7 +70,10 @@ def less_bits(array: Array, start: Scalar, stop: Scalar, value: Scalar) -> Scala
 
 @primitive
 def splat(x: Scalar) -> Lanes:
-    """`x` in every lane. Lanes add, subtract, multiply and compare, with each other or scalars."""
+    """`x` in every lane, as float32 unless it is a float64.
+
+    Lanes have +, -, *, > and ==, with scalars and with lanes of their own precision.
+    """
 
 
 @primitive
@@ -101,6 +104,21 @@ def store_folded(array: Array, row: Scalar, column: Scalar, wide: Array, value: 
 @primitive
 def lane_sum(value: Lanes, array: Array, column: Scalar) -> Scalar:
     """The sum of the lanes that lie within a row of `array`, counting from `column`."""
+
+
+@primitive
+def lane_min(value: Lanes) -> Scalar:
+    """The least of all the lanes, which must come from rows of whole blocks of LANES."""
+
+
+@primitive
+def lane_range(start: Scalar, stop: Scalar) -> Any:
+    """A range whose steps the lanes share among themselves."""
+
+
+@primitive
+def sync_lanes() -> None:
+    """Every lane runs a row kernel's scalar code: put this between reading a scalar and writing it."""
 
 
 @helper

@@ -1,4 +1,4 @@
-// The kernel language's primitives in CUDA C. `Lanes` is one float in each thread of a warp.
+// The kernel language's primitives in CUDA C. `Lanes` is one value in each thread of a warp.
 // Nothing is included, so NVRTC needs no CUDA headers.
 
 #ifndef CHECK_INDEX
@@ -45,8 +45,9 @@ template <class T> __device__ T abs(T x) { return x < 0 ? -x : x; }
 __device__ inline float sqrt(float x) { return ::sqrtf(x); }
 __device__ inline double sqrt(double x) { return ::sqrt(x); }
 __device__ inline long long float_bits(float x) { return __float_as_int(x); }
-__device__ inline float splat(float x) { return x; }
-__device__ inline float where(bool condition, float yes, float no) { return condition ? yes : no; }
+template <class T> __device__ T splat(T x) { return x; }
+template <class T> __device__ T where(T condition, T yes, T no) { return condition ? yes : no; }
+__device__ inline void sync_lanes() { __syncwarp(); }
 
 __device__ inline long long atomic_min(Array<long long, 1> array, long long index, long long value) {
   return atomicMin(&array[index], value);
@@ -65,33 +66,39 @@ __device__ inline long long less_bits(Array<int, 1> array, long long start, long
 }
 
 // Every run of `size` lanes gets its own sum.
-__device__ inline float fold(float value, int size) {
+template <class T> __device__ T fold(T value, int size) {
   for (int step = 1; step < size; step *= 2) value += __shfl_xor_sync(0xffffffff, value, step);
   return value;
 }
 
-template <int W, int Wide>
-__device__ float load_spread(Array<float, W> array, long long row, int column, Array<float, Wide>) {
-  column += lane();
-  return column < Wide ? array.at(row, column / (Wide / W)) : 0.0f;
+template <class T> __device__ T lane_min(T value) {
+  for (int step = 1; step < 32; step *= 2) value = min(value, __shfl_xor_sync(0xffffffff, value, step));
+  return value;
 }
 
-template <int W, int Wide>
-__device__ void store_folded(Array<float, W> array, long long row, int column, Array<float, Wide>, float value) {
+template <class T, int W> __device__ T lane_sum(T value, Array<float, W>, int column) {
+  return fold(column + lane() < W ? value : T(0), 32);
+}
+
+template <class T, int W, int Wide>
+__device__ T load_spread(Array<T, W> array, long long row, int column, Array<T, Wide>) {
+  column += lane();
+  return column < Wide ? array.at(row, column / (Wide / W)) : T(0);
+}
+
+// The value must have the array's own precision, as on the CPU.
+template <class T, int W, int Wide>
+__device__ void store_folded(Array<T, W> array, long long row, int column, Array<T, Wide>, T value) {
   value = fold(value, Wide / W);
   column += lane();
   if (column < Wide && column % (Wide / W) == 0) array.at(row, column / (Wide / W)) = value;
 }
 
-template <int W> __device__ float load(Array<float, W> array, long long row, int column) {
+template <class T, int W> __device__ T load(Array<T, W> array, long long row, int column) {
   return load_spread(array, row, column, array);
 }
 
-template <int W> __device__ void store(Array<float, W> array, long long row, int column, float value) {
+template <class T, int W> __device__ void store(Array<T, W> array, long long row, int column, T value) {
   store_folded(array, row, column, array, value);
-}
-
-template <int W> __device__ float lane_sum(float value, Array<float, W>, int column) {
-  return fold(column + lane() < W ? value : 0.0f, 32);
 }
 }  // namespace primitive

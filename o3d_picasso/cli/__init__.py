@@ -35,7 +35,7 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--max_epochs", help="the number of epochs")
         command.add_argument("--batch_size", help="scans in each training step")
         command.add_argument("--seed", type=int, help="the random seed; by default 0")
-    demo = commands.add_parser("demo", help="train and test a small model on generated meshes")
+    demo = commands.add_parser("demo", help="train and test both networks on generated meshes")
     demo.add_argument("--main_log_dir", default="logs/demo", help="where the meshes and the run go")
     commands.add_parser("info", help="show versions and devices, and what to do about any fault")
     return parser

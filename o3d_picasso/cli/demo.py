@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from o3d_picasso.cli.config import build_pipeline, read_config
-from o3d_picasso.datasets.solids import write_solids
+from o3d_picasso.io.solids import write_solids
 
-CONFIGS = ("picassonet_demo",)
+CONFIGS = ("picassonet_demo", "sstnet_demo")
 
 
 def run_demo(folder: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from o3d_picasso import options
 from o3d_picasso.errors import InputError
-from o3d_picasso.io import read_class_names, read_scan, write_scan
+from o3d_picasso.io import read_class_names, read_scan, write_instances, write_scan
 from o3d_picasso.open3d_ml import BaseDataset, BaseDatasetSplit, own_options, split_name, to_data
 
 FOLDERS = {
@@ -85,14 +85,20 @@ class ScanFolder(BaseDataset):
         return self._result_path(attr).exists()
 
     def save_test_result(self, results: Mapping[str, Any], attr: Mapping[str, Any]) -> None:
-        """Writes the scan again, with the predicted labels in place of its own."""
+        """Writes the scan again, with the predicted labels in place of its own, and any instances."""
         scan, target = read_scan(attr["path"]), self._result_path(attr)
         scan.labels, scan.face_labels = (
             results["predict_labels"],
             results.get("predict_face_labels"),
         )
         scan.instances = results.get("predict_instances")
-        write_scan(target, scan, list(self.label_to_names.values()))
+        names = list(self.label_to_names.values())
+        write_scan(target, scan, names)
+        if scan.instances is not None:
+            found = (
+                results[f"predict_{key}"] for key in ("instance_labels", "confidences", "boxes")
+            )
+            write_instances(target.with_suffix(".json"), names, *found)
 
     def _result_path(self, attr: Mapping[str, Any]) -> Path:
         folder = Path(self.test_result_folder or "predictions")

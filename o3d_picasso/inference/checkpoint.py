@@ -7,12 +7,15 @@ import torch
 
 from o3d_picasso import options
 from o3d_picasso.errors import InputError
+from o3d_picasso.inference.instances import InstanceSegmenter
 from o3d_picasso.inference.segmenter import Segmenter
 from o3d_picasso.inference.semantic import SemanticSegmenter
 from o3d_picasso.io import replacing
 
 FORMAT = 1
-SEGMENTERS: dict[str, type[Segmenter]] = {kind.name: kind for kind in (SemanticSegmenter,)}
+SEGMENTERS: dict[str, type[Segmenter]] = {
+    kind.name: kind for kind in (SemanticSegmenter, InstanceSegmenter)
+}
 
 
 def save(path: Path, segmenter: Segmenter, **training_state: Any) -> None:

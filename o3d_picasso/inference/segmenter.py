@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from jaxtyping import Float32, Int32
+from jaxtyping import Float32, Float64, Int32
 
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
@@ -22,7 +22,13 @@ class Result:
     class_names: tuple[str, ...]
     labels: Int32[np.ndarray, "N"]
     scores: Float32[np.ndarray, "N classes"]  # probabilities
-    face_labels: Int32[np.ndarray, "M"] | None = None
+    face_labels: Int32[np.ndarray, "M"] | None = None  # from PicassoNet; the rest is from SSTNet
+    instances: Int32[np.ndarray, "N"] | None = None  # -1 outside them
+    instance_labels: Int32[np.ndarray, "P"] | None = None
+    confidences: Float32[np.ndarray, "P"] | None = None
+    boxes: Float64[np.ndarray, "P 2 3"] | None = (
+        None  # lowest and highest corner, in the scan's frame
+    )
 
 
 class Segmenter(ABC):
@@ -30,11 +36,13 @@ class Segmenter(ABC):
 
     name: ClassVar[str]
     Settings: ClassVar[Any]
-    Network: ClassVar[Any]
 
     def __init__(self, settings: Any, class_names: Sequence[str]) -> None:
         self.settings, self.class_names = settings, tuple(class_names)
-        self.network = self.Network(len(class_names), settings)
+        self.network = self.build_network()
+
+    @abstractmethod
+    def build_network(self) -> Any: ...
 
     @classmethod
     @abstractmethod

@@ -13,7 +13,7 @@ from o3d_picasso.inference.segmenter import Result, Segmenter
 from o3d_picasso.io import Scan
 from o3d_picasso.nn import PicassoNet, PicassoSettings
 from o3d_picasso.transforms import Augmentation, Preparation, Prepared, reorient
-from o3d_picasso.transforms.signatures import heat_signatures
+from o3d_picasso.transforms.signatures import eigenbasis, heat_signatures
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,9 @@ class PicassoRecipe(PicassoSettings):
 class SemanticSegmenter(Segmenter):
     name = "PicassoNet"
     Settings = PicassoRecipe
-    Network = PicassoNet
+
+    def build_network(self) -> PicassoNet:
+        return PicassoNet(len(self.class_names), self.settings)
 
     @classmethod
     def adapt(
@@ -61,7 +63,8 @@ class SemanticSegmenter(Segmenter):
                 f" {settings.prepare.voxel_size}: is the scan in the same units?"
             )
         if "heat" in settings.vertex_features:
-            prepared.scan.signatures = heat_signatures(prepared.scan)
+            prepared.scan.basis = eigenbasis(prepared.scan)
+            prepared.scan.signatures = heat_signatures(prepared.scan, prepared.scan.basis)
         return prepared
 
     def _predict(self, scan: Scan, prepared: Prepared, votes: int) -> Result:

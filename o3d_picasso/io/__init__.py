@@ -1,7 +1,15 @@
 """Scans, and the files that hold them."""
 
-from o3d_picasso.io.files import read_class_names, replacing
+from o3d_picasso.io.files import read_class_names, replacing, write_instances, write_json
 from o3d_picasso.io.ply import read_scan, write_scan
 from o3d_picasso.io.scan import Scan
 
-__all__ = ["Scan", "read_class_names", "read_scan", "replacing", "write_scan"]
+__all__ = [
+    "Scan",
+    "read_class_names",
+    "read_scan",
+    "replacing",
+    "write_instances",
+    "write_json",
+    "write_scan",
+]

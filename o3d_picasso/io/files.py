@@ -1,11 +1,15 @@
-"""Class lists, and writing a file all at once or not at all."""
+"""Class lists and instance lists, and writing a file all at once or not at all."""
 
+import json
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import numpy as np
+from jaxtyping import Float, Int
 
 from o3d_picasso.errors import InputError
 
@@ -25,6 +29,24 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=2).encode())
+
+
+def write_instances(
+    path: Path,
+    class_names: Sequence[str],
+    labels: Int[np.ndarray, "P"],
+    confidences: Float[np.ndarray, "P"],
+    boxes: Float[np.ndarray, "P 2 3"],
+) -> None:
+    rows = enumerate(zip(labels.tolist(), confidences.tolist(), boxes.tolist(), strict=True))
+    keys = "instance", "label", "class", "confidence", "box"
+    values = ((number, label, class_names[label], *rest) for number, (label, *rest) in rows)
+    write_json(path, [dict(zip(keys, row, strict=True)) for row in values])
 
 
 def read_class_names(path: Path) -> tuple[str, ...]:

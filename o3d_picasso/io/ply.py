@@ -1,6 +1,8 @@
-"""PLY files with `label` and `instance` properties."""
+"""PLY files with `label`, `instance` and `superpoint` properties."""
 
+import io
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -26,10 +28,15 @@ def read_scan(path: str | Path) -> Scan:
     if path.suffix.lower() != ".ply":
         raise InputError(f"{path}: only PLY files can be read")
     try:
-        with path.open("rb") as file:
-            elements = load_ply(file, fix_texture=False, skip_materials=True)["metadata"][
-                "_ply_raw"
-            ]
+        content = _without_blank_lines(path.read_bytes())
+        header = content[: content.index(b"end_header")].decode(errors="replace")
+        file, declared = (
+            io.BytesIO(content),
+            re.findall(r"^element\s+(\S+)\s+[1-9]", header, re.MULTILINE),
+        )
+        elements = load_ply(file, fix_texture=False, skip_materials=True)["metadata"]["_ply_raw"]
+        if set(declared) - set(elements):
+            raise ValueError("an element is missing")
         vertex, face = (_columns(elements.get(name)) for name in ("vertex", "face"))
         points = np.column_stack([vertex[axis] for axis in "xyz"]) if vertex else None
         faces, polygon = _triangulate(face) if face else (None, None)
@@ -49,8 +56,16 @@ def read_scan(path: str | Path) -> Scan:
         labels=_property(vertex, "label"),
         face_labels=None if face_labels is None else face_labels[polygon],
         instances=_property(vertex, "instance"),
+        superpoints=_property(vertex, "superpoint"),
         name=str(path),
     )
+
+
+def _without_blank_lines(content: bytes) -> bytes:
+    """The parser takes each line of a header or of an ASCII body for an entry."""
+    end = content.index(b"end_header")
+    end = len(content) if re.search(rb"format\s+ascii", content[:end]) else end
+    return re.sub(rb"\n\s*\n", b"\n", content[:end]) + content[end:]
 
 
 def _columns(element: Mapping[str, Any] | None) -> Columns:
@@ -66,6 +81,8 @@ def _columns(element: Mapping[str, Any] | None) -> Columns:
             column = column["f1"]
         if column.dtype != object:
             column = column.reshape(element["length"], -1) if "," in kind else column.ravel()
+        elif "," not in kind:
+            raise ValueError(f"some entries lack their {name}")
         if len(column) != element["length"]:
             raise ValueError(f"{element['length']} entries were promised, but {len(column)} found")
         columns[name.lower()] = column
@@ -110,7 +127,11 @@ def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) ->
     vertex = dict(zip("xyz", scan.points.T, strict=True))
     if scan.colors is not None:
         vertex |= zip(RGB, (scan.colors.T.clip(0, 1) * 255).round().astype(np.uint8), strict=True)
-    for name, column in ("label", scan.labels), ("instance", scan.instances):
+    for name, column in (
+        ("label", scan.labels),
+        ("instance", scan.instances),
+        ("superpoint", scan.superpoints),
+    ):
         if column is not None:
             vertex[name] = column
     elements = {"vertex": vertex}

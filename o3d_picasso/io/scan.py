@@ -8,7 +8,7 @@ from jaxtyping import Bool, Float, Float32, Int, Int32
 
 from o3d_picasso.errors import InputError
 
-PER_VERTEX = ("points", "colors", "labels", "instances", "signatures")
+PER_VERTEX = ("points", "colors", "labels", "instances", "superpoints", "basis", "signatures")
 
 
 @dataclass(eq=False)
@@ -21,7 +21,9 @@ class Scan:
     labels: Int32[np.ndarray, "N"] | None = None
     face_labels: Int32[np.ndarray, "M"] | None = None
     instances: Int32[np.ndarray, "N"] | None = None
-    signatures: Float32[np.ndarray, "N S"] | None = None  # shape descriptors, from preparation
+    superpoints: Int32[np.ndarray, "N"] | None = None
+    basis: Float32[np.ndarray, "N K"] | None = None  # the Laplacian's, for heat signatures
+    signatures: Float32[np.ndarray, "N S"] | None = None
     name: str = "the scan"
 
     def __post_init__(self) -> None:
@@ -32,6 +34,7 @@ class Scan:
         self.colors = self._checked("colors", np.float32, count, 3)
         self.labels = self._checked("labels", np.int32, count)
         self.instances = self._checked("instances", np.int32, count)
+        self.superpoints = self._checked("superpoints", np.int32, count)
         self.face_labels = self._checked("face_labels", np.int32, len(self.triangles))
         for index in (self.triangles.min(), self.triangles.max()) if len(self.triangles) else ():
             if not 0 <= index < count:

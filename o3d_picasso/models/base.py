@@ -53,7 +53,7 @@ class SegmentationModel(BaseModel):
 
     def transform(self, data: Prepared, attr: Mapping[str, Any]) -> Scan:
         training = split_name(attr["split"]) == "train"
-        return augment(data.scan, self.settings.augment, self.rng) if training else data.scan
+        return augment(data, self.settings.augment, self.rng) if training else data.scan
 
     def forward(self, inputs: Batch) -> Any:
         return self.segmenter.network(inputs)

@@ -11,6 +11,8 @@ from o3d_picasso.nn.layers import (
     Vertex2Vertex,
 )
 from o3d_picasso.nn.picassonet import PicassoNet, PicassoSettings
+from o3d_picasso.nn.sparse_unet import SparseUNet
+from o3d_picasso.nn.sstnet import SSTNet, SSTSettings
 
 __all__ = [
     "Batch",
@@ -20,6 +22,9 @@ __all__ = [
     "PicassoNet",
     "PicassoSettings",
     "Pointwise",
+    "SSTNet",
+    "SSTSettings",
+    "SparseUNet",
     "SphericalConv",
     "Vertex2Facet",
     "Vertex2Vertex",

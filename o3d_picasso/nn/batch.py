@@ -11,7 +11,7 @@ SIGNATURES = 16
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Scans laid end to end. `faces` index the whole batch, and -1 means no label."""
+    """Scans laid end to end. `faces` index the whole batch, and -1 means no label or instance."""
 
     points: Float[Tensor, "N 3"]
     faces: Int32[Tensor, "M 3"]
@@ -20,6 +20,8 @@ class Batch:
     signatures: Float[Tensor, "N 16"] | None = None
     labels: Int64[Tensor, "N"] | None = None
     face_labels: Int64[Tensor, "M"] | None = None
+    instances: Int64[Tensor, "N"] | None = None  # numbered across the batch
+    superpoints: Int32[Tensor, "N"] | None = None  # likewise, and ascending from scan to scan
     names: tuple[str, ...] = ()
 
     def to(self, device: torch.device | str) -> "Batch":

@@ -10,26 +10,19 @@ from torch.nn.functional import cross_entropy
 
 from o3d_picasso import ops
 from o3d_picasso.nn.batch import Batch
-from o3d_picasso.nn.features import (
-    FACET_FEATURES,
-    VERTEX_FEATURES,
-    FacetFeature,
-    Feature,
-    VertexFeature,
-    color_moments,
-)
+from o3d_picasso.nn.features import FacetFeature, Inputs, VertexFeature, color_moments
 from o3d_picasso.nn.layers import (
     Activation,
     Facet2Facet,
     Facet2Vertex,
     GaussianMixture,
     Harmonics,
-    Norm,
     Pointwise,
     SphericalConv,
     Vertex2Facet,
     Vertex2Vertex,
 )
+from o3d_picasso.nn.settings import check_least
 from o3d_picasso.ops.decimation import Placement
 from o3d_picasso.ops.filters import HARMONICS
 from o3d_picasso.ops.pooling import MeshPooling
@@ -70,11 +63,7 @@ class PicassoSettings:
                 raise ValueError(
                     f"{key} needs one entry fewer than widths, which has {len(self.widths)}"
                 )
-        least = {"widths": 2, "radii": 0, "decoder_depth": 0, "label_smoothing": 0}
-        for key, value in vars(self).items():
-            for number in value if isinstance(value, tuple) else (value,):
-                if isinstance(number, int | float) and not least.get(key, 1) <= number < torch.inf:
-                    raise ValueError(f"{key} must be at least {least.get(key, 1)}, not {number}")
+        check_least(self, widths=2, radii=0, decoder_depth=0, label_smoothing=0)
         if self.label_smoothing >= 1:
             raise ValueError(f"label_smoothing must be below 1, not {self.label_smoothing}")
         if not self.vertex_features and not self.facet_features:
@@ -85,19 +74,6 @@ class PicassoSettings:
         return self.components if self.facet_basis == "mixture" else HARMONICS
 
 
-class Inputs(nn.Module):
-    """Features side by side, standardised so that their units do not matter."""
-
-    def __init__(self, features: list[Feature]) -> None:
-        super().__init__()
-        self.features = features
-        self.width = sum(feature.width for feature in features)
-        self.norm = Norm(self.width, affine=False, eps=1e-8)
-
-    def forward(self, batch: Batch, mesh: ops.Mesh) -> Float[Tensor, "rows C"]:
-        return self.norm(torch.cat([feature.compute(batch, mesh) for feature in self.features], 1))
-
-
 class Stem(nn.Module):
     """Adds up what vertices, facet geometry and texture say of each facet, and passes it to vertices."""
 
@@ -106,13 +82,11 @@ class Stem(nn.Module):
         width, activation = settings.stem_width, settings.activation
         self.vertices = self.facets = self.texture = None
         if settings.vertex_features:
-            self.vertices = Inputs([VERTEX_FEATURES[name] for name in settings.vertex_features])
+            self.vertices = Inputs("vertex", settings.vertex_features)
             multiplier = 8 if self.vertices.width <= 8 else 2
             self.from_vertices = Vertex2Facet(self.vertices.width, width, multiplier, activation)
-        if geometry := [
-            FACET_FEATURES[name] for name in settings.facet_features if name != "color"
-        ]:
-            self.facets = Inputs(geometry)
+        if geometry := [name for name in settings.facet_features if name != "color"]:
+            self.facets = Inputs("facet", geometry)
             self.from_facets = Pointwise(self.facets.width, width, activation, norm=False)
         if "color" in settings.facet_features:
             self.texture = Facet2Facet(3, width, 8, activation)

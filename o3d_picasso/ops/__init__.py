@@ -1,4 +1,4 @@
-"""Picasso's operators, on CPU and CUDA tensors. docs/operators.md defines the dimension letters."""
+"""The operators, on CPU and CUDA tensors. docs/operators.md defines the dimension letters."""
 
 from o3d_picasso.ops.decimation import Decimation, coarsen, decimate
 from o3d_picasso.ops.filters import (
@@ -21,12 +21,18 @@ from o3d_picasso.ops.point_convolution import spherical_conv
 from o3d_picasso.ops.pooling import interpolate, mesh_pool, mesh_unpool, neighbour_pool
 from o3d_picasso.ops.sampling import farthest_point_sample, inverse_density_sample, random_sample
 from o3d_picasso.ops.search import Neighbours, knn_search, range_search
+from o3d_picasso.ops.sparse_convolution import inverse_conv, strided_conv, submanifold_conv
+from o3d_picasso.ops.superpoints import superpoints
+from o3d_picasso.ops.tree import superpoint_tree
+from o3d_picasso.ops.voxels import Voxelisation, Voxels, voxelise
 
 __all__ = [
     "Decimation",
     "Mesh",
     "Neighbours",
     "SphericalKernel",
+    "Voxelisation",
+    "Voxels",
     "coarsen",
     "decimate",
     "facet2facet",
@@ -37,6 +43,7 @@ __all__ = [
     "hard_kernel",
     "harmonic_kernel",
     "interpolate",
+    "inverse_conv",
     "inverse_density_sample",
     "knn_search",
     "mesh_pool",
@@ -46,7 +53,12 @@ __all__ = [
     "range_search",
     "spherical_conv",
     "spherical_harmonics",
+    "strided_conv",
+    "submanifold_conv",
+    "superpoint_tree",
+    "superpoints",
     "texture_moments",
     "vertex2facet",
     "vertex2vertex",
+    "voxelise",
 ]

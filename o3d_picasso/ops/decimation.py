@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int, Int32
 from torch import Tensor
 
 from cupy_kernels import decimation as kernels
-from o3d_picasso.ops.graph import Graph, group_by
+from o3d_picasso.ops.graph import Graph, group_by, one_each
 from o3d_picasso.ops.mesh import Fans, Mesh
 from o3d_picasso.ops.search import knn_search
 from o3d_picasso.ops.tensors import (
@@ -52,7 +52,7 @@ class Decimation:
 
     @cached_property
     def parents(self) -> Graph:
-        return Graph(arange(self.cluster, len(self.cluster) + 1), self.cluster, len(self.vertices))
+        return one_each(self.cluster, len(self.vertices))
 
     @cached_property
     def fans(self) -> Fans:

@@ -47,6 +47,11 @@ class Graph:
         return Graph(offsets, self.sources[shifts + arange(rows, len(shifts))], self.source_count)
 
 
+def one_each(sources: Int32[Tensor, "Q"], source_count: int) -> Graph:
+    """Row q reads `sources[q]` alone: indexing, with a gradient that gathers."""
+    return Graph(arange(sources, len(sources) + 1), sources, source_count)
+
+
 def group_by(keys: Int32[Tensor, "E"], count: int) -> Graph:
     """Row k lists, in order, the positions at which `keys` is k. Keys lie in [0, count)."""
     if not (keys.is_cpu and count):

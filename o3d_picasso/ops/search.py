@@ -11,6 +11,7 @@ from jaxtyping import Float, Int32, Int64
 from torch import Tensor
 
 from cupy_kernels import search as kernels
+from cupy_kernels.common import CURVE_BITS
 from o3d_picasso.ops.graph import Graph
 from o3d_picasso.ops.tensors import (
     MAX_INDEX,
@@ -25,7 +26,7 @@ from o3d_picasso.ops.tensors import (
 )
 
 LEAF_SIZE = 20  # at most; a leaf holds at least half as many
-MAX_SAMPLES = 2 ** (63 - 3 * kernels.CURVE_BITS)
+MAX_SAMPLES = 2 ** (63 - 3 * CURVE_BITS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,7 @@ class BoxTree:
         )
         # Float64 input may lie far from the origin: move it near before rounding it.
         self.origins = low if points.dtype == torch.float64 else None
-        cells = 2**kernels.CURVE_BITS / (high - low).amax(1, keepdim=True).clamp(min=1e-20)
+        cells = 2**CURVE_BITS / (high - low).amax(1, keepdim=True).clamp(min=1e-20)
         self.frames = torch.cat([low * (self.origins is None), cells], 1).float()
 
         local = self.localise(points, self.sample)

@@ -1,7 +1,8 @@
 """Open3D-ML's pipeline interface, for both kinds of segmentation."""
 
-import json
 from collections.abc import Mapping
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, ClassVar
@@ -11,7 +12,7 @@ import torch
 from o3d_picasso import inference, options
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference import Result
-from o3d_picasso.io import Scan, replacing
+from o3d_picasso.io import Scan, write_json
 from o3d_picasso.models import SegmentationModel
 from o3d_picasso.open3d_ml import BasePipeline, choose_device, integer_seed, own_options, to_scan
 from o3d_picasso.pipelines.display import say, show_scores
@@ -62,57 +63,52 @@ class SegmentationPipeline(BasePipeline):
             "test",
         ):  # the script trains on anything but "test"
             raise InputError(f"--split must be train or test, not {self.split}")
-        model, names = self.model, self.class_names
+        prepare = partial(self.model.Segmenter.prepare, settings=self.model.settings)
+        splits = self._split("train"), self.dataset.get_split("val")
         with TemporaryDirectory(dir=self.logs, prefix=".prepared") as folder:
-
-            def prepared(split: str, title: str) -> PreparedSplit:
-                def prepare(scan: Scan, _: Any) -> Any:
-                    return model.Segmenter.prepare(scan, model.settings)
-
-                return PreparedSplit(
-                    self._split(split, needed=split == "train"), title, prepare, Path(folder)
-                )
-
-            training, validation = prepared("train", "training"), prepared("val", "validation")
-            settings = model.Segmenter.adapt(
-                model.settings, names, (each.scan for each in training)
-            )
-            with torch.random.fork_rng([]):
-                torch.manual_seed(self.seed)
-                segmenter = model.Segmenter(settings, names)
-            for each in (each for split in (training, validation) for each in split):
-                segmenter.check(each.scan)
-            if model.ckpt_path:
-                _start_from(model.ckpt_path, segmenter)
-            segmenter.network.to(self.device)
-            model.adopt(segmenter)
-
-            def validate() -> dict[str, Any]:
-                scorer = self.Scorer(segmenter)
-                for (scan, _), each in zip(
-                    scans_of(validation.split, "Validating"), validation, strict=True
-                ):
-                    scorer.add(scan, segmenter.predict_prepared(scan, each))
-                return scorer.scores()
-
+            training = PreparedSplit(splits[0], "training", prepare, Path(folder))
+            validation = PreparedSplit(splits[1], "validation", prepare, Path(folder))
+            self._build_model(training, validation)
             origin = {
                 "seed": self.seed,
-                "ckpt_path": model.ckpt_path,
+                "ckpt_path": self.model.ckpt_path,
                 "the training data's digest": training.digest,
                 "the validation data's digest": validation.digest,
             }
-            trainer = Trainer(model, self.options, self.logs, origin)
-            weights = sum(parameter.numel() for parameter in model.parameters())
+            trainer = Trainer(self.model, self.options, self.logs, origin)
+            weights = sum(parameter.numel() for parameter in self.model.parameters())
             say(f"Training {weights:,} weights on {len(training)} scans, on {self.device}.")
-            samples = Samples(training.files, settings.augment, self.seed)
-            notes = {key: text for key, text in self.cfg_tb.items() if key != "readme"}
-            trainer.fit(samples, validate if len(validation) else None, self.Scorer.decisive, notes)
-        model.ckpt_path = None  # from here on, the run's own checkpoints count
+            trainer.fit(
+                Samples(training.files, self.model.settings.augment, self.seed),
+                partial(self._validate, validation) if len(validation) else None,
+                self.Scorer.decisive,
+                notes={key: text for key, text in self.cfg_tb.items() if key != "readme"},
+            )
+        self.model.ckpt_path = None  # from here on, the run's own checkpoints count
         say(f"Checkpoints and TensorBoard curves are in {self.logs}")
+
+    def _build_model(self, training: PreparedSplit, validation: PreparedSplit) -> None:
+        kind, names = self.model.Segmenter, self.class_names
+        settings = kind.adapt(self.model.settings, names, (each.scan for each in training))
+        with torch.random.fork_rng([]):
+            torch.manual_seed(self.seed)
+            segmenter = kind(settings, names)
+        for each in chain(training, validation):
+            segmenter.check(each.scan)
+        if self.model.ckpt_path:
+            _start_from(self.model.ckpt_path, segmenter)
+        segmenter.network.to(self.device)
+        self.model.adopt(segmenter)
+
+    def _validate(self, validation: PreparedSplit) -> dict[str, Any]:
+        scorer, scans = self.Scorer(self.model.segmenter), scans_of(validation.split, "Validating")
+        for (scan, _), prepared in zip(scans, validation, strict=True):
+            scorer.add(scan, self.model.segmenter.predict_prepared(scan, prepared))
+        return scorer.scores()
 
     def run_test(self) -> dict[str, Any]:
         """Labels the test split, saves the predictions, and scores whatever has labels."""
-        split = self._split("test", needed=True)
+        split = self._split("test")
         path = self.load_ckpt(self.model.ckpt_path)
         segmenter = self.model.segmenter
         if segmenter.class_names != self.class_names:
@@ -120,6 +116,12 @@ class SegmentationPipeline(BasePipeline):
                 f"{path} was trained on the classes {', '.join(segmenter.class_names)},"
                 f" but the data set has {', '.join(self.class_names)}"
             )
+        stored = options.plain(segmenter.settings)
+        asked = stored | {
+            k: v for k, v in options.plain(self.model.settings).items() if v is not None
+        }
+        if changes := options.differences(stored, asked, "model."):
+            say(f"The checkpoint keeps its settings, although {'; '.join(changes)}.")
         say(f"Testing {path} on {len(split)} scans, on {self.device}.")
         if not getattr(self.dataset, "test_result_folder", None):
             self.dataset.test_result_folder = self.logs / "predictions"
@@ -129,8 +131,7 @@ class SegmentationPipeline(BasePipeline):
             scorer.add(scan, result)
             self.dataset.save_test_result(_as_results(result), attr)
         scores = scorer.scores()
-        with replacing(self.logs / "metrics.json") as file:
-            file.write(json.dumps(scores, indent=2).encode())
+        write_json(self.logs / "metrics.json", scores)
         if scores["oa"] is None:
             say("The test scans have no labels, so there is nothing to score.")
         else:
@@ -159,9 +160,9 @@ class SegmentationPipeline(BasePipeline):
         self.model.load(ckpt_path, self.device)
         return Path(ckpt_path)
 
-    def _split(self, name: str, needed: bool) -> Any:
+    def _split(self, name: str) -> Any:
         split = self.dataset.get_split(name)
-        if needed and not len(split):
+        if not len(split):
             raise InputError(
                 f"{self.dataset.cfg.dataset_path} has no scans to {name} on: expected {name}/*.ply"
             )
@@ -170,7 +171,11 @@ class SegmentationPipeline(BasePipeline):
 
 def _as_results(result: Result) -> dict[str, Any]:
     """Open3D-ML's `predict_labels` and `predict_scores`, and the other fields likewise."""
-    return {f"predict_{key}": value for key, value in vars(result).items() if key != "class_names"}
+    return {
+        f"predict_{key}": value
+        for key, value in vars(result).items()
+        if key != "class_names" and value is not None
+    }
 
 
 def _start_from(path: str, segmenter: inference.Segmenter) -> None:

@@ -7,7 +7,8 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Table
 from rich.text import Text
 
-TITLES = {"oa": "OA", "macc": "mAcc", "miou": "mIoU", "acc": "Accuracy", "iou": "IoU"}
+NAMES = "OA mAcc mIoU Acc IoU AP AP50 AP25 mCov mWCov mPrec mRec Cov WCov Prec Rec"
+TITLES = {name.lower(): name for name in NAMES.split()}
 
 console = Console(markup=False, highlight=False, emoji=False)
 
@@ -43,9 +44,9 @@ def headline(scores: dict[str, Any]) -> str:
 
 
 def show_scores(scores: dict[str, Any]) -> None:
-    table = Table("Class")
+    table = Table("Class", caption="in percent")
     for key in next(iter(scores["per_class"].values())):
-        table.add_column(f"{TITLES[key]} %", justify="right")
+        table.add_column(TITLES[key], justify="right")
     for name, row in scores["per_class"].items():
         table.add_row(Text(name), *map(percent, row.values()))
     console.print(table)

@@ -1,4 +1,4 @@
-"""A split's scans, read and prepared once, and the loader that draws training batches from them."""
+"""A split's scans, read, checked and prepared once."""
 
 import hashlib
 import pickle
@@ -36,12 +36,12 @@ class PreparedSplit:
     """Prepared scans in a private folder, so that memory does not grow with the data set."""
 
     def __init__(
-        self, split: Any, title: str, prepare: Callable[[Scan, Any], Prepared], folder: Path
+        self, split: Any, title: str, prepare: Callable[[Scan], Prepared], folder: Path
     ) -> None:
         self.split = split
         self.files: list[Path] = []
         digest = hashlib.sha256()
-        for scan, attr in scans_of(split, f"Preparing {title}"):
+        for scan, _ in scans_of(split, f"Preparing {title}"):
             if not (labels_of(scan) >= 0).any():
                 raise InputError(
                     f"{scan.name} has no labels: {title} needs a `label` on vertices or faces"
@@ -50,7 +50,7 @@ class PreparedSplit:
                 if isinstance(array, np.ndarray):
                     digest.update(array.tobytes())
             self.files.append(folder / f"{title}{len(self.files)}")
-            self.files[-1].write_bytes(pickle.dumps(prepare(scan, attr)))
+            self.files[-1].write_bytes(pickle.dumps(prepare(scan)))
         self.digest = digest.hexdigest()[:12]
 
     def __len__(self) -> int:

@@ -1,13 +1,14 @@
 """Scores results against a scan's own labels. Validation and testing share this."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from o3d_picasso.inference import Result, Segmenter
 from o3d_picasso.io import Scan
-from o3d_picasso.metrics import ConfusionMatrix
+from o3d_picasso.metrics import ConfusionMatrix, Overlaps, average_precision, coverage
+from o3d_picasso.metrics.semantic import mean
 
 
 def labels_of(scan: Scan) -> np.ndarray:
@@ -27,20 +28,62 @@ class SemanticScorer:
         on_faces = scan.face_labels is not None and result.face_labels is not None
         self.confusion.add(labels_of(scan), result.face_labels if on_faces else result.labels)  # type: ignore[arg-type]
 
-    def scores(self) -> dict[str, Any]:
-        return self._report(
-            self.confusion.summary(), acc=self.confusion.accuracy, iou=self.confusion.iou
-        )
+    def measures(self) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+        """The overall scores, and those of each class."""
+        return self.confusion.summary(), {"acc": self.confusion.accuracy, "iou": self.confusion.iou}
 
-    def _report(
-        self, summary: dict[str, float], **columns: Sequence[float] | np.ndarray
-    ) -> dict[str, Any]:
+    def scores(self) -> dict[str, Any]:
         """The layout of metrics.json, where a score that is undefined is null."""
+        overall, columns = self.measures()
         per_class = {
             name: {key: _defined(column[label]) for key, column in columns.items()}
             for label, name in enumerate(self.class_names)
         }
-        return {key: _defined(value) for key, value in summary.items()} | {"per_class": per_class}
+        return {key: _defined(value) for key, value in overall.items()} | {"per_class": per_class}
+
+
+class InstanceScorer(SemanticScorer):
+    decisive = "ap"
+
+    def __init__(self, segmenter: Segmenter) -> None:
+        super().__init__(segmenter)
+        background = segmenter.settings.background
+        self.classes = [
+            label for label, name in enumerate(self.class_names) if name not in background
+        ]
+        self.scenes: list[Overlaps] = []
+
+    def add(self, scan: Scan, result: Result) -> None:
+        """A true instance has the class of most of its vertices; without one, it is not scored."""
+        super().add(scan, result)
+        assert result.instances is not None
+        assert result.instance_labels is not None and result.confidences is not None
+        if scan.labels is None or scan.instances is None:
+            return
+        inside = (scan.instances >= 0) & np.isin(scan.labels, self.classes)
+        ids, index = np.unique(scan.instances[inside], return_inverse=True)
+        truth, votes = np.full(len(inside), -1), np.zeros((len(ids), len(self.class_names)))
+        truth[inside] = index
+        np.add.at(votes, (index, scan.labels[inside]), 1)
+        vertices = np.flatnonzero(result.instances >= 0)
+        shape = len(result.confidences), len(truth)
+        masks = sparse.coo_array(
+            (np.ones(len(vertices)), (result.instances[vertices], vertices)), shape
+        )
+        self.scenes.append(
+            Overlaps.of(truth, votes.argmax(1), masks, result.instance_labels, result.confidences)
+        )
+
+    def measures(self) -> tuple[dict[str, float], dict[str, np.ndarray]]:
+        overall, columns = super().measures()
+        table = np.full((len(self.class_names), 7), np.nan)
+        table[self.classes, :3] = average_precision(self.scenes, self.classes).per_class
+        table[self.classes, 3:] = coverage(self.scenes, self.classes)
+        for key, column in zip(
+            ("ap", "ap50", "ap25", "cov", "wcov", "prec", "rec"), table.T, strict=True
+        ):
+            overall[key if key.startswith("ap") else f"m{key}"], columns[key] = mean(column), column
+        return overall, columns
 
 
 def _defined(score: float) -> float | None:

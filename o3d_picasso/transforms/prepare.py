@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 from jaxtyping import Float, Int, Int32
-from pydantic import NonNegativeFloat
+from pydantic import NonNegativeFloat, PositiveFloat
 
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
@@ -13,7 +13,8 @@ from o3d_picasso.io import Scan
 
 @dataclass(frozen=True)
 class Preparation:
-    frame: Literal["room", "shape"] = "room"
+    frame: Literal["room", "centred", "shape"] = "room"
+    scale: PositiveFloat = 1.0
     voxel_size: NonNegativeFloat = 0.0  # in the frame's units; 0 welds equal positions only
 
 
@@ -23,6 +24,7 @@ class Prepared:
 
     scan: Scan
     source: Int32[np.ndarray, "N"]  # each original vertex's prepared one, or -1 if it is not finite
+    facing: Float[np.ndarray, "3"]  # the side from which the objects were scanned, as a unit vector
 
 
 def prepare(scan: Scan, settings: Preparation) -> Prepared:
@@ -33,15 +35,41 @@ def prepare(scan: Scan, settings: Preparation) -> Prepared:
         raise InputError(f"{scan.name} has colours that are not finite")
     source = np.full(len(finite), -1, np.int32)
     scan = scan.select(finite)
-    points = _in_frame(scan, settings.frame)
+    scan.instances, scan.superpoints = _compact(scan.instances), _compact(scan.superpoints)
+    points = _in_frame(scan, settings.frame) * settings.scale
     cells = np.floor(points / settings.voxel_size) if settings.voxel_size else scan.points
     scan, source[finite] = merge_vertices(replace(scan, points=points.astype(np.float32)), cells)
-    return Prepared(scan, source)
+    if settings.frame == "shape" and np.linalg.det(scan.points[scan.triangles]).sum() < 0:
+        scan.faces = scan.triangles[:, ::-1].copy()  # a negative volume: it was wound inside out
+    return Prepared(scan, source, _facing(scan))
+
+
+def _facing(scan: Scan) -> Float[np.ndarray, "3"]:
+    """The objects' mean normal; straight up where that is unknown, or points down."""
+    faces = (
+        scan.triangles[:0]
+        if scan.instances is None
+        else scan.triangles[scan.instances[scan.triangles[:, 0]] >= 0]
+    )
+    a, b, c = scan.points[faces.T]
+    total = np.cross(b - a, c - a).sum(0, dtype=np.float64)
+    return total / np.linalg.norm(total) if total[2] > 0 else np.array([0.0, 0.0, 1.0])
+
+
+def _compact(ids: Int32[np.ndarray, "N"] | None) -> Int32[np.ndarray, "N"] | None:
+    """The same groups, numbered from 0. Any negative id becomes -1."""
+    if ids is None:
+        return None
+    return (
+        np.unique(np.append(ids.clip(min=-1), -1), return_inverse=True)[1][:-1].astype(np.int32) - 1
+    )
 
 
 def _in_frame(scan: Scan, frame: str) -> Float[np.ndarray, "N 3"]:
     """A room is centred in x and y with its floor at z = 0; a shape is centred, with unit area."""
     points = scan.points.astype(np.float64)
+    if frame == "centred":
+        return points - points.mean(0)
     if frame == "room":
         low, high = np.quantile(points, [0.005, 0.995], axis=0)  # outliers must not move the floor
         return points - [*(low[:2] + high[:2]) / 2, low[2]]

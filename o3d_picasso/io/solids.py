@@ -7,7 +7,8 @@ import numpy as np
 from scipy.spatial import ConvexHull, Delaunay
 from scipy.spatial.transform import Rotation
 
-from o3d_picasso.io import Scan, write_scan
+from o3d_picasso.io.ply import write_scan
+from o3d_picasso.io.scan import Scan
 
 # A solid is the unit ball of a norm. Each gets a random colour, so only its shape tells its class.
 NORMS = {

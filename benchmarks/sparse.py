@@ -1,0 +1,56 @@
+"""Submanifold convolution on the mesh's 2 cm voxels, at each of SSTNet's widths."""
+
+from functools import partial
+
+import torch
+
+from benchmarks.harness import Row
+from o3d_picasso import ops
+
+WIDTHS = (32, 64, 96, 128, 160)
+
+
+def spconv_layer(voxels, x, weight):
+    """spconv's forward pass, with its neighbour map built beforehand, as ours is."""
+    import spconv.pytorch as spconv
+
+    cells = torch.cat([voxels.sample[:, None], voxels.cells], 1).int()
+    layer = (
+        spconv.SubMConv3d(*weight.shape[3:], 3, bias=False, indice_key="map").to(x.device).eval()
+    )
+    layer.weight.data = weight.detach().permute(4, 0, 1, 2, 3).contiguous()
+    with torch.no_grad():
+        mapped = layer(
+            spconv.SparseConvTensor(x.detach(), cells, [voxels.extent] * 3, 1)
+        ).replace_feature(x.detach())
+
+    @torch.no_grad()
+    def work():
+        return layer(mapped).features
+
+    return work
+
+
+def agree(ours, theirs):
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-3 * float(theirs.abs().max()))
+
+
+def rows(mesh):
+    finest = ops.voxelise(((mesh.vertices - mesh.vertices.amin(0)) / 0.02).int()).voxels
+    voxels = finest
+    for level, width in enumerate(WIDTHS):
+        for on in (finest, voxels) if level else (finest,):
+            shapes = (len(on), width), (3, 3, 3, width, width)
+            x, weight = (
+                torch.randn(shape, device=mesh.faces.device, requires_grad=True) for shape in shapes
+            )
+            forward = partial(ops.submanifold_conv, x.detach(), weight.detach(), on)
+            title = f"Sparse convolution, {len(on):,} voxels, C = {width}"
+            yield Row(title, forward, {"spconv": spconv_layer(on, x, weight)}, agree)
+            out = ops.submanifold_conv(x, weight, on)
+            backward = partial(
+                torch.autograd.grad, out, (x, weight), torch.randn_like(out), retain_graph=True
+            )
+            if on is finest:
+                yield Row(title, forward, {"our backward": backward}, None)
+        voxels = voxels.coarser

@@ -1,0 +1,80 @@
+"""The residual U-Net of sparse convolutions that SSTNet uses twice."""
+
+from collections.abc import Callable, Sequence
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from o3d_picasso import ops
+from o3d_picasso.nn.layers import Norm
+
+
+def norm_relu(width: int, eps: float = 1e-4) -> nn.Module:
+    return nn.Sequential(Norm(width, eps=eps), nn.ReLU(inplace=True))
+
+
+class SparseConv(nn.Module):
+    """The weights of one of the three sparse convolutions, started as PyTorch starts a dense one."""
+
+    def __init__(
+        self, inputs: int, outputs: int, convolve: Callable[..., Tensor] = ops.submanifold_conv
+    ) -> None:
+        super().__init__()
+        size = 3 if convolve is ops.submanifold_conv else 2
+        bound = (size**3 * inputs) ** -0.5
+        self.weight = nn.Parameter(
+            torch.empty(size, size, size, inputs, outputs).uniform_(-bound, bound)
+        )
+        self.convolve = convolve
+
+    def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "W D"]:
+        return self.convolve(x, self.weight, voxels)
+
+
+class PreActivated(SparseConv):
+    def __init__(
+        self, inputs: int, outputs: int, convolve: Callable[..., Tensor] = ops.submanifold_conv
+    ) -> None:
+        super().__init__(inputs, outputs, convolve)
+        self.activate = norm_relu(inputs)
+
+    def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "W D"]:
+        return super().forward(self.activate(x), voxels)
+
+
+class Residual(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.inner, self.outer = PreActivated(inputs, outputs), PreActivated(outputs, outputs)
+        self.skip = nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs, bias=False)
+
+    def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "V D"]:
+        return self.outer(self.inner(x, voxels), voxels).add_(self.skip(x))
+
+
+class SparseUNet(nn.Module):
+    """One level, of width `widths[0]`, around the U-Net of the remaining widths."""
+
+    def __init__(self, widths: Sequence[int], blocks: int = 2) -> None:
+        super().__init__()
+        width, *deeper = widths
+        self.encoder = nn.ModuleList(Residual(width, width) for _ in range(blocks))
+        self.deeper = SparseUNet(deeper, blocks) if deeper else None
+        if deeper:
+            self.down = PreActivated(width, deeper[0], ops.strided_conv)
+            self.up = PreActivated(deeper[0], width, ops.inverse_conv)
+            self.decoder = nn.ModuleList(
+                Residual(width if i else 2 * width, width) for i in range(blocks)
+            )
+
+    def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "V C"]:
+        for block in self.encoder:
+            x = block(x, voxels)
+        if self.deeper:
+            x = torch.cat(
+                [x, self.up(self.deeper(self.down(x, voxels), voxels.coarser), voxels)], 1
+            )
+            for block in self.decoder:
+                x = block(x, voxels)
+        return x

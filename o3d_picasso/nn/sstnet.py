@@ -1,0 +1,188 @@
+"""SSTNet (Liang et al., ICCV 2021): instances as the branches of a tree of superpoints."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Bool, Float, Int32, Int64
+from torch import Tensor, nn
+
+from o3d_picasso import ops
+from o3d_picasso.errors import InputError
+from o3d_picasso.nn import sstnet_losses
+from o3d_picasso.nn.batch import Batch
+from o3d_picasso.nn.proposals import CliqueNet, ScoreNet, SplitClassifier, lower_corners, mlp
+from o3d_picasso.nn.settings import check_least
+from o3d_picasso.nn.sparse_unet import SparseConv, SparseUNet, norm_relu
+from o3d_picasso.nn.sstnet_output import Grouping, Output, Proposals
+from o3d_picasso.ops.graph import group_by, one_each
+from o3d_picasso.ops.tensors import sample_ids
+from o3d_picasso.ops.tree import Forest
+from o3d_picasso.ops.voxels import MAX_EXTENT
+
+
+@dataclass(frozen=True)
+class SSTSettings:
+    """The defaults are the paper's; docs/configuration.md explains each."""
+
+    voxel_size: float = 0.02
+    widths: tuple[int, ...] = (32, 64, 96, 128, 160)
+    blocks: int = 2
+    color: bool = True
+    split_widths: tuple[int, ...] = (256, 512, 512)
+    keep_singletons: bool = True
+    clique_net: bool = True
+    clique_widths: tuple[int, ...] = (128, 128)
+    score_net: bool = True
+    score_grid: int = 14
+    min_proposal_points: int = 50
+    min_instance_points: int = 101
+    split_from: float = 0.25
+    score_from: float = 0.3125
+
+    def __post_init__(self) -> None:
+        check_least(self, voxel_size=1e-9, split_from=0, score_from=0)
+        if not self.widths or not self.split_widths:
+            raise ValueError("widths and split_widths need at least one entry each")
+        if not self.split_from <= self.score_from < 1:
+            raise ValueError("the stages need split_from <= score_from < 1")
+
+
+class SSTNet(nn.Module):
+    """`background` lists the classes that have no instances, such as wall and floor."""
+
+    def __init__(
+        self, classes: int, settings: SSTSettings | None = None, background: Sequence[int] = ()
+    ) -> None:
+        super().__init__()
+        self.settings = settings = settings or SSTSettings()
+        width = settings.widths[0]
+        self.stem = SparseConv(6 if settings.color else 3, width)
+        self.unet, self.activate = SparseUNet(settings.widths, settings.blocks), norm_relu(width)
+        self.semantic_branch, self.offset_branch = (
+            nn.Sequential(nn.Linear(width, width), norm_relu(width), nn.Linear(width, outputs))
+            for outputs in (classes, 3)
+        )
+        self.embed = mlp(width, width, width)
+        node_width = width + classes + 6
+        self.split_classifier = SplitClassifier(node_width, settings.split_widths)
+        self.clique_net = (
+            CliqueNet(node_width, settings.clique_widths) if settings.clique_net else None
+        )
+        scorer = (width, 2 * width), settings.score_grid, settings.voxel_size
+        self.score_net = ScoreNet(*scorer) if settings.score_net else None
+        self.foreground: Bool[Tensor, "classes"]
+        foreground = torch.tensor([label not in background for label in range(classes)])
+        self.register_buffer("foreground", foreground, persistent=False)
+
+    def forward(self, batch: Batch, progress: float = 1.0) -> Output:
+        """Runs the stages that have begun at `progress`, the share of training that is done."""
+        features = self.backbone(batch)
+        output = Output(
+            self.semantic_branch(features), self.offset_branch(features), self.foreground
+        )
+        if progress >= self.settings.split_from and output.is_finite():
+            output.grouping = self.group(batch, features, output)
+            if progress >= self.settings.score_from:
+                output.proposals = self.propose(batch, features, output, output.grouping)
+        return output
+
+    def losses(self, batch: Batch, progress: float = 1.0) -> dict[str, Tensor]:
+        return self.losses_of(self(batch, progress), batch)
+
+    losses_of = staticmethod(sstnet_losses.losses)
+
+    def backbone(self, batch: Batch) -> Float[Tensor, "N C"]:
+        points, scene = batch.points, sample_ids(batch.sizes, batch.points)
+        corners = lower_corners(points, group_by(scene, len(batch.sizes)))
+        cells = (points - corners.index_select(0, scene)) / self.settings.voxel_size
+        if len(cells) and not cells.max() < MAX_EXTENT:
+            raise InputError(
+                f"{', '.join(batch.names) or 'a scan'} spans more than {MAX_EXTENT} voxels of"
+                f" {self.settings.voxel_size}: check its units, and remove any far outliers"
+            )
+        grid = ops.voxelise(cells.int(), scene)
+        inputs = (
+            torch.cat([2 * batch.require("colors") - 1, points], 1)
+            if self.settings.color
+            else points
+        )
+        x = self.stem(grid.average(inputs), grid.voxels)
+        return grid.to_points(self.activate(self.unet(x, grid.voxels)))
+
+    def group(self, batch: Batch, features: Float[Tensor, "N C"], output: Output) -> Grouping:
+        """Builds each scene's tree over its foreground superpoints, and cuts it into candidates."""
+        superpoint = batch.require("superpoints").int()
+        members = group_by(superpoint, int(superpoint.max()) + 1 if len(superpoint) else 0)
+        voted = majority(superpoint, len(members), output.labels, len(self.foreground))
+        leaves = (self.foreground[voted] & (members.counts > 0)).nonzero()[:, 0].int()
+        members = members.select(leaves)
+        scene = sample_ids(batch.sizes, superpoint)[members.sources[members.offsets[:-1]]]
+
+        geometry = torch.cat(
+            [output.scores, batch.points + output.offsets.detach(), batch.points], 1
+        )
+        geometry = ops.neighbour_pool(geometry, members, "mean")
+        forest = Forest(
+            geometry[:, :-3], members.counts, scene.bincount(minlength=len(batch.sizes)).tolist()
+        )
+        embedded = self.embed(ops.neighbour_pool(features, members, "mean"))
+        nodes = forest.inherit(torch.cat([embedded, geometry], 1))
+
+        split_logits = self.split_classifier(
+            rows(nodes, forest.children.flatten()).unflatten(0, (-1, 2))
+        )
+        hub = forest.cut((split_logits > 0).all(0))
+        if self.settings.keep_singletons:
+            hub = torch.where(hub < 0, torch.arange(len(hub), device=hub.device), hub)
+        candidates = (hub >= 0).nonzero()[:, 0]
+        hubs, hub_of = hub[candidates].unique(return_inverse=True)
+        clique_logits = None
+        if self.clique_net:
+            clique_logits = self.clique_net(
+                rows(nodes, candidates), rows(nodes, hubs), hub_of.int()
+            )
+        return Grouping(members, forest, split_logits, candidates, hubs, hub_of, clique_logits)
+
+    def propose(
+        self, batch: Batch, features: Tensor, output: Output, grouping: Grouping
+    ) -> Proposals:
+        """Prunes the candidates' leaves, drops the small ones, and scores the rest."""
+        settings, count = self.settings, len(grouping.hubs)
+        leaves, hub_of = grouping.candidates, grouping.hub_of
+        if grouping.clique_logits is not None:
+            leaves, hub_of = leaves[grouping.clique_logits > 0], hub_of[grouping.clique_logits > 0]
+        sizes = hub_of.new_zeros(count).index_add_(
+            0, hub_of, grouping.members.counts[leaves].long()
+        )
+        kept = sizes >= settings.min_proposal_points
+        if not settings.keep_singletons:
+            kept &= hub_of.bincount(minlength=count) > 1
+        leaves, hub_of = leaves[kept[hub_of]], hub_of[kept[hub_of]]
+        members = grouping.members.select(leaves.int())
+        points, proposal = members.sources, (kept.cumsum(0) - 1)[hub_of].int()[members.rows]
+
+        sizes = sizes[kept]
+        labels = majority(proposal, len(sizes), output.labels[points], len(self.foreground))
+        logits = None
+        if self.score_net:
+            logits = self.score_net(
+                rows(features, points), batch.points[points], proposal, len(sizes)
+            )
+            confidences = logits.detach().sigmoid()
+        else:  # how sure the proposal's points are of its class
+            sure = output.scores[points, labels[proposal]][:, None]
+            confidences = ops.neighbour_pool(sure, group_by(proposal, len(sizes)), "mean")[:, 0]
+        return Proposals(points, proposal, sizes, labels, confidences, logits)
+
+
+def rows(x: Float[Tensor, "N C"], index: Tensor) -> Float[Tensor, "Q C"]:
+    """`x[index]`, with a gradient that is the same on every run."""
+    return ops.neighbour_pool(x, one_each(index.int(), len(x)), "mean")
+
+
+def majority(
+    group: Int32[Tensor, "N"], groups: int, labels: Int64[Tensor, "N"], classes: int
+) -> Int64[Tensor, "groups"]:
+    """Each group's most frequent label; the lowest, in a tie."""
+    return sstnet_losses.tally(group, groups, labels, classes).argmax(1)

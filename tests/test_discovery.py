@@ -1,0 +1,128 @@
+"""How Open3D-ML's scripts reach the plugin, in fresh interpreters.
+
+Open3D's wheel lacks run_pipeline.py. Set OPEN3D_ML_SCRIPT to that file, in a checkout of Open3D-ML,
+to run it as well as `CLIENT`, which makes the same calls on the real registries.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+import torch
+
+pytest.importorskip("open3d")
+
+from o3d_picasso.cli.config import bundled_configs
+from o3d_picasso.io.solids import write_solids
+
+ROOT = Path(__file__).parents[1]
+CLIENT = """
+import multiprocessing, sys
+import numpy as np
+import open3d.ml as ml
+
+if __name__ == "__main__":
+    multiprocessing.set_start_method("forkserver")
+    import open3d.ml.torch
+
+    config, shared = ml.utils.Config.load_from_file(sys.argv[1]), {"seed": np.random.default_rng(3)}
+    find = ml.utils.get_module
+    config.dataset.dataset_path, config.pipeline.main_log_dir = "scans", "logs"
+    config.pipeline.update(max_epochs="2", batch_size="3", learning_rate="1e-3", num_workers=2)
+    dataset = find("dataset", config.dataset.name)(**config.dataset, **shared)
+    model = find("model", config.model.name, "torch")(**config.model, **shared, device="cuda", mode=None)
+    pipeline = find("pipeline", config.pipeline.name, "torch")(
+        model, dataset, **config.pipeline, **shared, device="cuda", device_ids=[0], split="train"
+    )
+    pipeline.run_train()
+    pipeline.run_test()
+"""
+
+
+def python(*arguments, cwd):
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, cwd=cwd
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def assert_ran(folder):
+    (run,) = (folder / "logs").iterdir()
+    state = torch.load(run / "checkpoint/last.pth")
+    assert state["epoch"] == 2 and state["run"]["seed"] == 3
+    assert max(each["step"] for each in state["optimizer_state_dict"]["state"].values()) == 2 * 2
+    assert 0 < json.loads((run / "metrics.json").read_text())["oa"] <= 1
+
+
+@pytest.mark.parametrize("config", ["picassonet_demo", "sstnet_demo"])
+def test_a_script_that_never_imports_the_plugin_trains_and_tests(tmp_path, config):
+    write_solids(tmp_path / "scans", train=6, test=1)
+    (tmp_path / "client.py").write_text(CLIENT)
+    python("client.py", bundled_configs()[config], cwd=tmp_path)
+    assert_ran(tmp_path)
+
+
+@pytest.mark.skipif(
+    "OPEN3D_ML_SCRIPT" not in os.environ, reason="needs Open3D-ML's run_pipeline.py"
+)
+@pytest.mark.parametrize("config", ["picassonet_demo", "sstnet_demo"])
+def test_the_unmodified_script(tmp_path, config):
+    write_solids(tmp_path / "scans", train=6, test=1)
+    flags = "--dataset_path scans --main_log_dir logs --max_epochs 2 --batch_size 3 --seed 3 --pipeline.num_workers 2"
+    for split in "train", "test":
+        python(
+            os.environ["OPEN3D_ML_SCRIPT"],
+            "torch",
+            "-c",
+            bundled_configs()[config],
+            *flags.split(),
+            "--split",
+            split,
+            cwd=tmp_path,
+        )
+    assert_ran(tmp_path)
+
+
+def test_start_up_imports_nothing_heavy(tmp_path):
+    loaded = set(python("-c", "import sys; print(*sys.modules)", cwd=tmp_path).split())
+    assert {name for name in loaded if name.startswith("o3d_picasso")} == {
+        "o3d_picasso",
+        "o3d_picasso.discovery",
+    }
+    assert not loaded & {"torch", "numpy", "open3d", "numba", "yaml"}
+
+
+def test_open3d_mls_own_classes_are_found_without_loading_ours(tmp_path):
+    code = """import sys, open3d.ml as ml
+find = ml.utils.get_module
+model = find("model", "RandLANet", "torch")(num_classes=3)
+print(type(model).__name__, find("dataset", "S3DIS").__name__, "o3d_picasso.models" in sys.modules)"""
+    assert python("-c", code, cwd=tmp_path).split()[-3:] == ["RandLANet", "S3DIS", "False"]
+
+
+def test_the_wheel_holds_the_hook_the_configs_and_every_source_file(tmp_path):
+    skipped = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "logs", "build", "tests")
+    shutil.copytree(ROOT, tmp_path / "source", ignore=skipped)
+    python(
+        "-c",
+        "from setuptools import build_meta; build_meta.build_wheel('..')",
+        cwd=tmp_path / "source",
+    )
+    names = set(zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist())
+    sources = [
+        p
+        for package in ("o3d_picasso", "cupy_kernels")
+        for p in (ROOT / package).rglob("*")
+        if p.suffix in (".py", ".cuh")
+    ]
+    assert {path.relative_to(ROOT).as_posix() for path in sources} <= names
+    assert {
+        "o3d_picasso.pth",
+        *(f"o3d_picasso/configs/{name}.yml" for name in bundled_configs()),
+    } <= names

@@ -1,0 +1,401 @@
+"""The pipelines, in process, on the real Open3D-ML."""
+
+import json
+import pickle
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+pytest.importorskip("open3d")
+
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import o3d_picasso
+from o3d_picasso import InputError, options, read_scan, write_scan
+from o3d_picasso.cli import main
+from o3d_picasso.cli.config import build_pipeline, bundled_configs, read_config
+from o3d_picasso.inference import Result, checkpoint
+from o3d_picasso.io.solids import CLASS_NAMES, solids, write_solids
+from o3d_picasso.pipelines.scoring import InstanceScorer
+from o3d_picasso.pipelines.training import PipelineOptions, Trainer
+
+DOCS = Path(__file__).parents[1] / "docs"
+MODELS = ["picassonet_demo", "sstnet_demo"]
+
+
+@pytest.fixture
+def scans(tmp_path):
+    write_solids(tmp_path / "scans", train=4, test=2)
+    return tmp_path / "scans"
+
+
+def pipeline_for(scans, config, *overrides, logs="logs"):
+    flags = {
+        "dataset_path": scans,
+        "main_log_dir": str(scans.parent / logs),
+        "max_epochs": "2",
+        "device": "cpu",
+    }
+    return build_pipeline(read_config(config, flags, ["--pipeline.num_workers=0", *overrides]))
+
+
+def rewrite(scans, pattern, change):
+    for path in scans.glob(pattern):
+        write_scan(path, change(read_scan(path)))
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    assert main(["demo", "--main_log_dir", str(folder)]) == 0
+    return folder
+
+
+def run_folder(logs, model):
+    return logs / f"{model}_ScanFolder_torch"
+
+
+def test_the_demo_learns(demo):
+    semantic, instance = (
+        json.loads((run_folder(demo, m) / "metrics.json").read_text())
+        for m in ("PicassoNet", "SSTNet")
+    )
+    assert semantic["miou"] > 0.8 and list(semantic["per_class"]) == list(CLASS_NAMES)
+    assert instance["ap50"] > 0.6 and instance["per_class"]["floor"]["ap"] is None
+    assert {"oa", "macc", "miou", "ap", "ap25", "mcov", "mwcov", "mprec", "mrec"} < set(instance)
+    events = EventAccumulator(str(run_folder(demo, "SSTNet") / "tensorboard")).Reload()
+    assert events.Scalars("loss/semantic")[-1].value < events.Scalars("loss/semantic")[0].value / 2
+    assert events.Scalars("loss/score")[0].step == 7
+
+
+def test_saved_predictions_give_the_reported_score(demo):
+    run = run_folder(demo, "PicassoNet")
+    hits = [
+        read_scan(p).labels == read_scan(run / "predictions" / p.name).labels
+        for p in demo.glob("scans/test/*")
+    ]
+    assert json.loads((run / "metrics.json").read_text())["oa"] == pytest.approx(
+        np.concatenate(hits).mean()
+    )
+
+
+def test_instances_come_with_class_confidence_and_box(demo):
+    path = run_folder(demo, "SSTNet") / "predictions" / "solids_000.ply"
+    scan, listed = read_scan(path), json.loads(path.with_suffix(".json").read_text())
+    assert [entry["instance"] for entry in listed] == np.unique(scan.instances)[1:].tolist() != []
+    assert sorted(listed, key=lambda entry: -entry["confidence"]) == listed
+    for entry in listed:
+        inside = scan.instances == entry["instance"]
+        assert entry["box"] == [
+            scan.points[inside].min(0).tolist(),
+            scan.points[inside].max(0).tolist(),
+        ]
+        assert set(scan.labels[inside]) == {CLASS_NAMES.index(entry["class"])}
+
+
+@pytest.mark.parametrize("model", ["PicassoNet", "SSTNet"])
+def test_a_checkpoint_labels_a_scans_own_vertices(demo, model):
+    segmenter = o3d_picasso.load(run_folder(demo, model) / "checkpoint" / "last.pth")
+    scan = read_scan(demo / "scans/test/solids_000.ply")
+    plain = segmenter.predict(scan)
+    points = np.r_[scan.points[scan.faces.ravel()].astype(float) + 4e6, [[np.nan] * 3]]
+    soup = segmenter.predict(o3d_picasso.Scan(points, np.arange(scan.faces.size).reshape(-1, 3)))
+    assert (soup.labels[:-1] == plain.labels[scan.faces.ravel()]).mean() > 0.97 and soup.labels[
+        -1
+    ] == -1
+    assert plain.class_names == CLASS_NAMES and plain.scores.sum(1) == pytest.approx(1, abs=1e-5)
+
+
+def test_sstnet_on_a_bare_cloud_a_bare_floor_and_one_point(demo):
+    segmenter = o3d_picasso.load(run_folder(demo, "SSTNet") / "checkpoint" / "last.pth")
+    scan = read_scan(demo / "scans/test/solids_000.ply")
+    assert len(segmenter.predict(replace(scan, faces=None)).confidences) >= 2
+    for part in scan.labels == 0, np.arange(len(scan.points)) == 0:
+        result = segmenter.predict(scan.select(part))
+        assert result.boxes.shape == (0, 2, 3) and set(result.instances) == {-1}
+
+
+@pytest.mark.parametrize("config", MODELS)
+def test_open3d_mls_inference_interfaces_agree(demo, config):
+    pipeline = build_pipeline(
+        read_config(config, {"dataset_path": demo / "scans", "main_log_dir": str(demo)})
+    )
+    split = pickle.loads(pickle.dumps(pipeline.dataset.get_split("testing")))
+    data, model = split.get_data(0), pipeline.model
+    results = pipeline.run_inference(data)
+    model.inference_begin(data)
+    inputs = model.inference_preprocess()
+    assert model.inference_end(inputs, output := model(inputs))
+    np.testing.assert_array_equal(model.inference_result.labels, results["predict_labels"])
+    assert model.get_loss(None, output, inputs, "cpu")[0].isfinite()
+    assert pipeline.dataset.cfg.name == "ScanFolder" and data["feat"].max() > 1
+    prepared = model.preprocess(data, split.get_attr(0))
+    assert model.transform(prepared, {"split": "test"}) is prepared.scan
+    assert not np.allclose(
+        model.transform(prepared, {"split": "training"}).points, prepared.scan.points
+    )
+
+
+def test_the_true_instances_score_full_marks(demo):
+    scorer = InstanceScorer(
+        o3d_picasso.load(run_folder(demo, "SSTNet") / "checkpoint" / "last.pth")
+    )
+    scan = solids(np.random.default_rng(1))
+    labels = scan.labels[np.unique(scan.instances, return_index=True)[1][1:]]
+    result = Result(
+        CLASS_NAMES, scan.labels, None, None, scan.instances, labels, np.ones(len(labels))
+    )
+    scorer.add(replace(scan, instances=scan.instances * 5000 + 5000), result)
+    assert {score for key, score in scorer.scores().items() if key != "per_class"} == {1}
+
+
+@pytest.mark.parametrize("config", MODELS)
+def test_an_interrupted_run_continues_to_the_same_weights(scans, config, monkeypatch):
+    whole = pipeline_for(scans, config, logs="whole")
+    whole.run_train()
+    step = Trainer._step
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(
+            Trainer, "_step", lambda self, *rest: 1 / (1 - self.epoch) and step(self, *rest)
+        )
+        pipeline_for(scans, config).run_train()
+    resumed = pipeline_for(scans, config)
+    resumed.run_train()
+    torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
+
+
+def test_another_runs_checkpoints_are_never_overwritten(scans):
+    first = pipeline_for(scans, "picassonet_demo")
+    first.run_train()
+    before = (first.logs / "checkpoint/last.pth").read_bytes()
+    with pytest.raises(InputError, match=r"model\.depth was 1 and is now 2"):
+        pipeline_for(scans, "picassonet_demo", "--model.depth=2").run_train()
+    (scans / "train/solids_000.ply").unlink()
+    with pytest.raises(InputError, match="training data"):
+        pipeline_for(scans, "picassonet_demo").run_train()
+    assert (first.logs / "checkpoint/last.pth").read_bytes() == before
+
+
+def test_validation_picks_the_checkpoint_and_test_data_never_does(scans):
+    plain = pipeline_for(scans, "picassonet_demo", logs="plain")
+    plain.run_train()
+    assert plain.load_ckpt().name == "last.pth"
+    checked = pipeline_for(scans, "picassonet_demo", "--dataset.val_files", "*_003")
+    assert [len(checked.dataset.get_split(name)) for name in ("train", "val", "all")] == [3, 1, 6]
+    checked.run_train()
+    curve = [
+        event.value
+        for event in EventAccumulator(str(checked.logs / "tensorboard"))
+        .Reload()
+        .Scalars("val/miou")
+    ]
+    best = checkpoint.read(checked.load_ckpt())
+    assert best["best"] == pytest.approx(max(curve)) == curve[best["epoch"] - 1]
+
+
+def test_training_starts_from_ckpt_path_if_it_fits(scans, demo):
+    path = run_folder(demo, "PicassoNet") / "checkpoint/last.pth"
+    tuned = pipeline_for(
+        scans, "picassonet_demo", f"--model.ckpt_path={path}", "--pipeline.learning_rate=1e-5"
+    )
+    tuned.run_train()
+    assert tuned.run_test()["miou"] > 0.7
+    with pytest.raises(InputError, match=r"does not fit the model: model\.depth"):
+        pipeline_for(
+            scans, "picassonet_demo", f"--model.ckpt_path={path}", "--model.depth=2"
+        ).run_train()
+    with pytest.raises(InputError, match="holds PicassoNet, not SSTNet"):
+        pipeline_for(scans, "sstnet_demo", f"--model.ckpt_path={path}").run_test()
+    (scans / "classes.txt").write_text("\n".join(reversed(CLASS_NAMES)))
+    with pytest.raises(InputError, match="was trained on the classes floor"):
+        pipeline_for(scans, "picassonet_demo", f"--model.ckpt_path={path}").run_test()
+
+
+def test_labels_on_faces_are_scored_on_faces(scans):
+    rewrite(
+        scans,
+        "*/*.ply",
+        lambda s: replace(s, labels=None, colors=None, face_labels=s.labels[s.faces[:, 0]]),
+    )
+    pipeline = pipeline_for(scans, "picassonet_human_body")
+    pipeline.run_train()
+    scores = pipeline.run_test()
+    hits = [
+        read_scan(p).face_labels == read_scan(pipeline.logs / "predictions" / p.name).face_labels
+        for p in scans.glob("test/*")
+    ]
+    assert scores["oa"] == pytest.approx(np.concatenate(hits).mean())
+
+
+@pytest.mark.parametrize("config", ["picassonet_folder", "sstnet_folder", "sstnet_tabletop"])
+def test_the_other_configs_run_on_colourless_scans_with_an_unlabelled_test_split(scans, config):
+    rewrite(scans, "train/*.ply", lambda s: replace(s, colors=None))
+    rewrite(scans, "test/*.ply", lambda s: replace(s, labels=None, instances=None))
+    pipeline = pipeline_for(scans, config)
+    pipeline.run_train()
+    assert pipeline.run_test()["miou"] is None
+    assert pipeline.dataset.is_tested({"name": "solids_001"})
+
+
+def test_a_users_own_superpoints_are_used(scans):
+    scan = read_scan(scans / "train/solids_000.ply")
+    write_scan(
+        scans / "train/solids_000.ply", replace(scan, superpoints=100 * (scan.instances + 1))
+    )
+    pipeline = pipeline_for(scans, "sstnet_demo", "--model.superpoints.source=file")
+    data = pipeline.dataset.get_split("train").get_data(0)
+    assert (
+        pipeline.model.preprocess(data, {}).scan.superpoints.tolist()
+        == (scan.instances + 1).tolist()
+    )
+    with pytest.raises(InputError, match=r"solids_001\.ply has no `superpoint`"):
+        pipeline.run_train()
+
+
+@pytest.mark.parametrize(
+    ("config", "change", "message"),
+    [
+        (
+            "picassonet_demo",
+            lambda s: replace(s, labels=s.labels + 5),
+            "has the label 5, but the 5 classes",
+        ),
+        ("picassonet_demo", lambda s: replace(s, labels=None), "has no labels"),
+        ("picassonet_demo", lambda s: replace(s, faces=None), "has no faces"),
+        ("picassonet_folder", lambda s: replace(s, colors=None), "has no vertex colours"),
+        (
+            "sstnet_demo",
+            lambda s: replace(s, labels=None, face_labels=s.labels[s.faces[:, 0]]),
+            "has its labels on faces",
+        ),
+    ],
+)
+def test_a_bad_scan_is_named_before_training_starts(scans, config, change, message):
+    rewrite(scans, "train/solids_002.ply", change)
+    with pytest.raises(InputError, match=rf"solids_002\.ply {message}"):
+        pipeline_for(scans, config).run_train()
+
+
+@pytest.mark.parametrize("config", MODELS)
+def test_divergence_stops_training_and_names_the_scans(scans, config):
+    with pytest.raises(InputError, match=r"not finite on .*solids_"):
+        pipeline_for(
+            scans, config, "--pipeline.learning_rate=1e30", "--pipeline.batch_size=1"
+        ).run_train()
+
+
+def test_predictions_never_overwrite_the_scans(scans, demo):
+    path = run_folder(demo, "PicassoNet") / "checkpoint/last.pth"
+    with pytest.raises(InputError, match="must lie outside"):
+        pipeline_for(
+            scans,
+            "picassonet_demo",
+            f"--model.ckpt_path={path}",
+            f"--dataset.test_result_folder={scans}/test",
+        ).run_test()
+
+
+def test_folders_in_any_letter_case_and_with_subfolders(scans):
+    shutil.move(scans / "train", scans / "Training")
+    shutil.move(scans / "test", scans / "Training" / "more")
+    (scans / "Training" / "._solids_000.ply").write_text("macOS litter")
+    split = o3d_picasso.ScanFolder(scans).get_split("train")
+    assert len(split) == 6 and split.get_attr(0)["name"] == "more/solids_000"
+
+
+def test_strings_are_coerced():
+    given = {
+        "widths": "[8, 16]",
+        "strides": 3,
+        "radii": "1e-1",
+        "decoder_widths": "8",
+        "facet_features": "shape,bend",
+    }
+    settings = o3d_picasso.PicassoNet(
+        **given, augment={"flip": "true", "max_vertices": "null"}
+    ).settings
+    assert (settings.widths, settings.strides, settings.radii) == ((8, 16), (3,), (0.1,))
+    assert settings.facet_features == ("shape", "bend") and settings.augment.flip is True
+    assert (
+        o3d_picasso.SSTNet(prepare={"scale": "2"}, background="wall").settings.prepare.frame
+        == "centred"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("test", "there is no checkpoint in"),
+        ("test --ckpt_path nowhere.pth", "there is no checkpoint file at nowhere.pth"),
+        (f"test --ckpt_path {__file__}", "is not a checkpoint"),
+        (
+            "train --pipeline.learnig_rate 1",
+            "unknown option pipeline.learnig_rate. Did you mean learning_rate?",
+        ),
+        ("train --model.augment.flipp true", "Did you mean flip?"),
+        ("train --model.rotate any", "Did you mean augment.rotate?"),
+        ("train --num_workers 0", "Did you mean --pipeline.num_workers?"),
+        ("train --batch_size 0", "pipeline.batch_size: input should be greater than 0"),
+        (
+            "train --pipeline.learning_rate fast",
+            "pipeline.learning_rate: input should be a valid number",
+        ),
+        (
+            "train --pipeline.learning_rate inf",
+            "pipeline.learning_rate: input should be a finite number",
+        ),
+        ("train --model.widths 8,8", "strides needs one entry fewer than widths"),
+        ("train --model.name picassonet", "Did you mean PicassoNet?"),
+        ("train --pipeline.name InstanceSegmentation", "runs SSTNet, not PicassoNet"),
+        ("train --dataset_path nowhere", "nowhere is not a folder"),
+        ("train --dataset.val_files *", "has no scans to train on"),
+        ("train --seed -1", "--seed must not be negative"),
+        ("train -c picasonet_folder", "Did you mean picassonet_folder?"),
+    ],
+)
+def test_mistakes_get_a_message_and_a_failing_exit(scans, capsys, arguments, message):
+    command, *rest = arguments.split()
+    common = [
+        "-c",
+        "picassonet_demo",
+        "--dataset_path",
+        str(scans),
+        "--main_log_dir",
+        str(scans.parent / "logs"),
+    ]
+    assert main([command, *common, *rest]) == 1
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("page", ["data.md", "operators.md"])
+def test_the_manuals_examples_run(demo, page, tmp_path, monkeypatch):
+    shutil.copytree(demo, tmp_path / "logs/demo")
+    shutil.copy(demo / "scans/test/solids_000.ply", tmp_path / "room.ply")
+    monkeypatch.chdir(tmp_path)
+    examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+    assert examples
+    for example in examples:
+        exec(example, {})
+
+
+def test_info_passes_here(capsys):
+    assert main(["info"]) == 0
+    assert "finds the plugin" in capsys.readouterr().out
+
+
+def test_every_option_and_config_is_in_the_manual():
+    manual = (DOCS / "configuration.md").read_text()
+    kinds = (
+        PipelineOptions,
+        o3d_picasso.PicassoNet.Segmenter.Settings,
+        o3d_picasso.SSTNet.Segmenter.Settings,
+    )
+    names = {path.rpartition(".")[2] for kind in kinds for path in options._paths(kind, "")} | set(
+        bundled_configs()
+    )
+    assert [name for name in names if f"`{name}`" not in manual] == []

@@ -1,0 +1,138 @@
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from shapes import assert_matches_twin, proves
+from torch.nn.functional import conv3d, conv_transpose3d
+
+from cupy_kernels import sparse_convolution as kernels
+from cupy_kernels import voxels as voxel_kernels
+from o3d_picasso import ops
+from o3d_picasso.ops.voxels import TILE_ROWS
+
+SIDE = 10
+
+
+def occupied(count, device):
+    """Three samples, of which the second is empty."""
+    cells, sample = torch.randint(SIDE - 1, (count, 3)), 2 * torch.randint(2, (count,))
+    return ops.voxelise(cells.to(device), sample.to(device)).voxels
+
+
+def sites(voxels):
+    return voxels.sample.cpu(), *voxels.cells.cpu().T
+
+
+def dense_twin(convolve, source, target, side):
+    def twin(x, weight):
+        grid = x.new_zeros(3, side, side, side, x.shape[1]).index_put(sites(source), x)
+        return convolve(grid.permute(0, 4, 1, 2, 3), weight).permute(0, 2, 3, 4, 1)[sites(target)]
+
+    return twin
+
+
+@proves(kernels.sparse_conv, kernels.sparse_conv_weight_gradient, voxel_kernels.list_pairs)
+@pytest.mark.parametrize(("inputs", "outputs", "count"), [(6, 32, 900), (37, 40, 60), (1, 1, 1)])
+def test_submanifold_conv_matches_conv3d(device, inputs, outputs, count):
+    voxels = occupied(count, device)
+    twin = dense_twin(
+        lambda x, w: conv3d(x, w.permute(4, 3, 0, 1, 2), padding=1), voxels, voxels, SIDE
+    )
+    x, weight = torch.randn(len(voxels), inputs), torch.randn(3, 3, 3, inputs, outputs)
+    assert_matches_twin(
+        lambda x, w: ops.submanifold_conv(x, w, voxels), twin, x, weight, device=device
+    )
+
+
+def test_strided_and_inverse_conv_match_their_dense_forms(device):
+    fine = occupied(700, device)
+    down = dense_twin(
+        lambda x, w: conv3d(x, w.permute(4, 3, 0, 1, 2), stride=2), fine, fine.coarser, SIDE
+    )
+    up = dense_twin(
+        lambda x, w: conv_transpose3d(x, w.permute(3, 4, 0, 1, 2), stride=2),
+        fine.coarser,
+        fine,
+        SIDE // 2,
+    )
+    x, weight = torch.randn(len(fine), 6), torch.randn(2, 2, 2, 6, 32)
+    assert_matches_twin(lambda x, w: ops.strided_conv(x, w, fine), down, x, weight, device=device)
+    x = torch.randn(len(fine.coarser), 6)
+    assert_matches_twin(lambda x, w: ops.inverse_conv(x, w, fine), up, x, weight, device=device)
+
+
+@pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
+def test_either_block_width(device, capability, monkeypatch):
+    """A GPU takes the same width as AVX-512, so the host run must see that one too."""
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    monkeypatch.setitem(TILE_ROWS, "cpu", TILE_ROWS["cuda"])
+    test_submanifold_conv_matches_conv3d(device, 7, 40, 200)
+
+
+def test_weight_gradients_add_up_over_many_parts():
+    voxels = ops.voxelise(torch.randint(40, (30_000, 3))).voxels
+    table = voxels.neighbours.long()
+
+    def twin(x, weight):
+        return (x[table] * (table >= 0)[..., None]).flatten(1) @ weight.flatten(0, 3)
+
+    x, weight = torch.randn(len(voxels), 6), torch.randn(3, 3, 3, 6, 32)
+    assert_matches_twin(lambda x, w: ops.submanifold_conv(x, w, voxels), twin, x, weight)
+
+
+def test_no_voxels(device):
+    voxels = occupied(0, device)
+    x, weight = (
+        torch.randn(shape, device=device, requires_grad=True)
+        for shape in [(0, 6), (3, 3, 3, 6, 32)]
+    )
+    ops.submanifold_conv(x, weight, voxels).sum().backward()
+    assert not weight.grad.any()
+
+
+def assert_maps(cells, sample):
+    grid = ops.voxelise(cells, sample)
+    voxels, wanted = grid.voxels, torch.cat([sample[:, None], cells], 1)
+    assert torch.equal(torch.stack(sites(voxels), 1)[grid.voxel_of.sources.cpu()], wanted.cpu())
+    offsets = torch.cartesian_prod(*[torch.arange(-1, 2)] * 3).tolist()
+    for _ in range(3):
+        rows = {tuple(site): row for row, site in enumerate(torch.stack(sites(voxels), 1).tolist())}
+        assert sorted(rows) == sorted(set(map(tuple, wanted.tolist()))) and len(rows) == len(voxels)
+        expected = [
+            [rows.get((s, x + i, y + j, z + k), -1) for i, j, k in offsets] for s, x, y, z in rows
+        ]
+        assert voxels.neighbours.tolist() == expected
+        voxels, wanted[:, 1:] = voxels.coarser, wanted[:, 1:] // 2
+
+
+@proves(voxel_kernels.voxel_keys, voxel_kernels.refine_neighbours)
+@pytest.mark.parametrize("corner", [0, 16381, 32762])
+def test_neighbour_maps_up_to_the_largest_coordinate(device, corner):
+    assert_maps(
+        corner + torch.randint(6, (150, 3), device=device), torch.randint(2, (150,), device=device)
+    )
+
+
+@given(st.integers(1, 9), st.integers(0, 60), st.integers(0, 99))
+def test_neighbour_maps_of_any_cells(side, count, seed):
+    generator = torch.Generator().manual_seed(seed)
+    assert_maps(
+        torch.randint(side, (count, 3), generator=generator),
+        torch.randint(3, (count,), generator=generator),
+    )
+
+
+def test_averaging_and_copying_back(device):
+    cells = torch.randint(3, (80, 3))
+    grid = ops.voxelise(cells.to(device))
+    same = (cells[:, None] == cells).all(2).double()
+    twin = (same / same.sum(1, keepdim=True)).matmul
+    assert_matches_twin(
+        lambda x: grid.to_points(grid.average(x)), twin, torch.randn(80, 37), device=device
+    )
+
+
+@pytest.mark.parametrize("cells", [[[-1, 0, 0]], [[0, 32768, 0]], [[0.5, 0, 0]]])
+def test_cells_out_of_range_are_errors(cells):
+    with pytest.raises((ValueError, TypeError), match="cells must"):
+        ops.voxelise(torch.tensor(cells))

@@ -1,0 +1,162 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from scipy.spatial.transform import Rotation
+from shapes import blob, nasty
+
+pytest.importorskip("pydantic")
+
+from o3d_picasso import InputError, Scan
+from o3d_picasso.io.solids import _sphere, solids
+from o3d_picasso.transforms import Augmentation, Preparation, augment, collate, prepare, reorient
+from o3d_picasso.transforms.loader import Samples
+from o3d_picasso.transforms.signatures import eigenbasis, heat_signatures
+
+EVERYTHING = Augmentation(
+    rotate="any",
+    flip=True,
+    stretch=0.2,
+    distort=0.1,
+    jitter=0.01,
+    color_noise=0.1,
+    drop=0.2,
+    paste=3,
+    max_vertices=900,
+)
+
+
+def test_welding_restores_a_triangle_soup_and_skips_points_that_are_not_finite():
+    points, faces = (part.numpy() for part in blob(50))
+    soup = Scan(
+        np.r_[points[faces.ravel()], [[np.nan, 0, 0]]], np.arange(faces.size).reshape(-1, 3)
+    )
+    prepared = prepare(soup, Preparation(frame="centred"))
+    assert len(prepared.scan.points) == 50 and prepared.source[-1] == -1
+    np.testing.assert_array_equal(prepared.scan.faces, prepared.source[soup.faces])
+    np.testing.assert_allclose(
+        np.ptp(prepared.scan.points[prepared.scan.faces] - points[faces], (0, 1)), 0, atol=1e-6
+    )
+
+
+def test_voxels_average_their_vertices_and_leave_mixed_ones_unlabelled():
+    x = np.array([-1.5, 0.1, 0.3, 1.2, -1.3, 1.2])
+    scan = Scan(
+        np.c_[x, 0 * x, 0 * x], labels=[2, 0, 1, -1, 2, 1], instances=[70, -1, -1, 9, 70, 9]
+    )
+    prepared = prepare(scan, Preparation(frame="centred", voxel_size=1))
+    assert prepared.source.tolist() == [0, 1, 1, 2, 0, 2]
+    np.testing.assert_allclose(prepared.scan.points[:, 0], [-1.4, 0.2, 1.2], atol=1e-6)
+    assert prepared.scan.labels.tolist() == [2, -1, 1] and prepared.scan.instances.tolist() == [
+        1,
+        -1,
+        0,
+    ]
+
+
+@pytest.mark.parametrize(("frame", "factor"), [("room", 1), ("centred", 1), ("shape", 1000)])
+def test_frames_do_not_depend_on_where_a_scan_lies(frame, factor):
+    scan = solids(np.random.default_rng(0))
+    moved = replace(scan, points=factor * scan.points.astype(float) + 5e6)
+    np.testing.assert_allclose(
+        *(prepare(each, Preparation(frame)).scan.points for each in (scan, moved)), atol=1e-5
+    )
+
+
+def test_a_shape_that_is_wound_inside_out_is_turned():
+    points, faces = (part.numpy() for part in blob(50))
+    for wound in faces, faces[:, ::-1]:
+        np.testing.assert_array_equal(prepare(Scan(points + 9, wound), Preparation("shape")).scan.faces, faces)
+
+
+def test_a_scan_without_finite_points_is_an_error():
+    with pytest.raises(InputError, match="finite"):
+        prepare(Scan(np.full((2, 3), np.nan)), Preparation())
+
+
+def signatures_of(scan):
+    return heat_signatures(scan, eigenbasis(scan))
+
+
+def test_a_stretched_shape_gets_its_own_signatures_from_the_original_basis():
+    points, faces = _sphere()
+    ball, egg = Scan(points, faces), Scan(points * [1, 1, 2], faces)
+    exact = signatures_of(egg)[:, 4:]
+    assert np.abs(exact).max() > 0.2
+    np.testing.assert_allclose(heat_signatures(egg, eigenbasis(ball))[:, 4:], exact, atol=0.03)
+
+
+def test_heat_signatures_are_even_on_a_sphere_and_peak_at_tips():
+    points, faces = _sphere()
+    assert np.abs(signatures_of(Scan(points, faces))[:, 4:]).max() < 0.1
+    long = signatures_of(Scan(points * [1, 1, 4], faces))
+    assert (long[0, 3:12] > long[150, 3:12] + 0.1).all()
+
+
+def test_heat_signatures_ignore_pose_scale_and_loose_scraps():
+    points, faces = (part.numpy() for part in blob(400))
+    moved = 50 * Rotation.from_rotvec([1, 2, 3]).apply(
+        np.r_[points, 3 + 0.01 * np.eye(3), [[9, 9, 9]]]
+    )
+    signatures = signatures_of(Scan(moved, np.r_[faces, [[400, 401, 402]]]))
+    np.testing.assert_allclose(signatures[:400], signatures_of(Scan(points, faces)), atol=1e-3)
+    assert not signatures[400:].any()
+    assert np.isfinite(signatures_of(prepare(Scan(*nasty()), Preparation()).scan)).all()
+
+
+def test_a_mirrored_shape_still_faces_outwards():
+    scan, rng = Scan(*_sphere()), np.random.default_rng(0)
+    for _ in range(12):
+        view = reorient(scan, EVERYTHING, rng)
+        assert (np.linalg.det(view.points[view.faces]) > 0).all()
+
+
+def test_pasted_objects_are_new_instances_with_their_own_superpoints():
+    rng = np.random.default_rng(0)
+    scan = solids(rng)
+    prepared = prepare(replace(scan, superpoints=scan.instances + 1), Preparation())
+    before = pickle.dumps(prepared)
+    samples = [augment(prepared, Augmentation(paste=6), rng) for _ in range(6)]
+    assert pickle.dumps(prepared) == before
+    assert (
+        max(len(np.unique(sample.instances)) for sample in samples)
+        > len(np.unique(scan.instances)) + 2
+    )
+    for sample in samples:
+        groups = np.unique(np.c_[sample.superpoints, sample.instances, sample.labels], axis=0)
+        assert len(groups) == len(set(groups[:, 0])) == len(set(groups[:, 1]))
+        assert len(set(sample.instances[sample.faces].std(1))) == 1
+
+
+def test_collation_keeps_scans_apart():
+    first = Scan(
+        np.eye(3), [[0, 1, 2]], face_labels=[4], instances=[-1, 0, 1], superpoints=[0, 0, 1]
+    )
+    second = Scan(
+        np.eye(3), [[2, 1, 0]], labels=[1, 1, 2], instances=[0, -1, 0], superpoints=[0, 1, 1]
+    )
+    batch = collate([first, second])
+    assert batch.faces.tolist() == [[0, 1, 2], [5, 4, 3]] and batch.points.dtype == torch.float32
+    assert batch.labels.tolist() == [-1, -1, -1, 1, 1, 2] and batch.face_labels.tolist() == [4, -1]
+    assert batch.instances.tolist() == [-1, 0, 1, 2, -1, 2] and batch.superpoints.tolist() == [
+        0,
+        0,
+        1,
+        2,
+        3,
+        3,
+    ]
+
+
+def test_batches_depend_on_the_epoch_but_not_on_the_workers(tmp_path):
+    files, rng = [tmp_path / str(i) for i in range(3)], np.random.default_rng(0)
+    for file in files:
+        file.write_bytes(pickle.dumps(prepare(solids(rng), Preparation())))
+    samples = Samples(files, EVERYTHING, seed=1)
+    alone, shared = (
+        [b.points.tolist() for b in samples.batches(range(2), 2, workers)] for workers in (0, 2)
+    )
+    assert alone == shared and len(alone) == 4
+    assert samples[0, 1].points.tolist() != samples[1, 1].points.tolist()

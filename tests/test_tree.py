@@ -1,0 +1,129 @@
+from collections import deque
+from itertools import combinations
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.cluster.hierarchy import is_valid_linkage, linkage
+from scipy.spatial.distance import cdist
+from shapes import assert_matches_twin, proves
+
+from cupy_kernels import superpoint_tree as kernels
+from o3d_picasso import InputError, ops
+from o3d_picasso.ops.tree import Forest
+
+
+def separation(distances, sizes, a, b):
+    return sizes[a] @ distances[np.ix_(a, b)] @ sizes[b] / (sizes[a].sum() * sizes[b].sum())
+
+
+def brute_force(scores, sizes):
+    """From the definition: the mean distance over all pairs of points."""
+    distances, members, rows = cdist(scores, scores), {i: [i] for i in range(len(scores))}, []
+    while len(members) > 1:
+        height, a, b = min(
+            (separation(distances, sizes, members[a], members[b]), a, b)
+            for a, b in combinations(members, 2)
+        )
+        members[len(scores) + len(rows)] = union = members.pop(a) + members.pop(b)
+        rows.append([a, b, height, len(union)])
+    return rows
+
+
+@proves(kernels.pairwise_distances, kernels.merge_superpoints)
+@pytest.mark.parametrize("count", [2, 31, 32, 33, 200])
+def test_equal_sizes_give_scipys_average_linkage(device, count):
+    scores = torch.randn(count, 5, dtype=torch.float64)
+    tree = ops.superpoint_tree(scores.to(device), torch.full((count,), 7, device=device))
+    np.testing.assert_allclose(tree.cpu(), linkage(scores.numpy(), "average"), rtol=1e-12)
+
+
+def test_unequal_sizes_match_brute_force(device):
+    scores, sizes = torch.randn(40, 5, dtype=torch.float64), (10 ** (4 * torch.rand(40))).long()
+    tree = ops.superpoint_tree(scores.to(device), sizes.to(device))
+    np.testing.assert_allclose(tree.cpu(), brute_force(scores.numpy(), sizes.numpy()), rtol=1e-12)
+
+
+def test_thousands_of_superpoints_and_equal_scores():
+    scores = np.random.default_rng(0).standard_normal((2000, 5))
+    np.testing.assert_allclose(ops.superpoint_tree(scores), linkage(scores, "average"), rtol=1e-12)
+    np.testing.assert_array_equal(ops.superpoint_tree(0 * scores), linkage(0 * scores, "average"))
+
+
+@given(st.integers(2, 24), st.integers(0, 999))
+def test_with_ties_every_merge_is_a_closest_pair(count, seed):
+    rng = np.random.default_rng(seed)
+    scores, sizes = rng.integers(2, size=(count, 5)).astype(float), rng.integers(1, 4, count)
+    tree, distances = ops.superpoint_tree(scores, sizes).numpy(), cdist(scores, scores)
+    assert is_valid_linkage(tree)
+    members = {i: [i] for i in range(count)}
+    for row, (a, b, height, leaves) in enumerate(tree):
+        closest = min(
+            separation(distances, sizes, *pair) for pair in combinations(members.values(), 2)
+        )
+        assert (
+            height == pytest.approx(closest) == separation(distances, sizes, members[a], members[b])
+        )
+        members[count + row] = members.pop(a) + members.pop(b)
+        assert leaves == len(members[count + row])
+
+
+@pytest.mark.parametrize("count", [0, 1])
+def test_too_few_superpoints_have_no_merges(count):
+    assert ops.superpoint_tree(torch.rand(count, 5), torch.ones(count)).shape == (0, 4)
+
+
+def test_bad_input_is_refused():
+    with pytest.raises(ValueError, match="finite"):
+        ops.superpoint_tree(torch.full((3, 2), torch.nan))
+    with pytest.raises(ValueError, match="positive"):
+        ops.superpoint_tree(torch.rand(3, 2), torch.tensor([1, 0, 1]))
+    with pytest.raises(InputError, match="at most 30,000 superpoints, not 30,001"):
+        ops.superpoint_tree(torch.rand(30_001, 2))
+
+
+COUNTS = [12, 0, 1, 2, 20]
+
+
+def leaves_below(forest):
+    below = [[leaf] for leaf in range(forest.leaves)]
+    for left, right in forest.children.tolist():
+        below.append(below[left] + below[right])
+    return below
+
+
+@proves(kernels.order_leaves)
+def test_nodes_inherit_size_weighted_means(device):
+    sizes = torch.randint(1, 500, (35,))
+    forest = Forest(torch.randn(35, 5, device=device), sizes.to(device), COUNTS)
+    below = leaves_below(forest)
+    assert [sorted(below[root]) for root in (45, 46, 65)] == [
+        list(range(12)),
+        [13, 14],
+        list(range(15, 35)),
+    ]
+
+    def twin(x):
+        return torch.stack(
+            [sizes[leaves].double() @ x[leaves] / sizes[leaves].sum() for leaves in below]
+        )
+
+    assert_matches_twin(forest.inherit, twin, torch.randn(35, 7), device=device)
+
+
+@proves(kernels.cut_tree)
+def test_cutting_equals_a_breadth_first_traversal(device):
+    forest = Forest(torch.randn(35, 5, device=device), torch.ones(35, device=device), COUNTS)
+    together, below = torch.rand(31) < 0.4, leaves_below(forest)
+    expected, queue = [-1] * 35, deque([45, 46, 65])
+    while queue:
+        node = queue.popleft()
+        if node >= 35 and together[node - 35]:
+            for leaf in below[node]:
+                expected[leaf] = node
+        elif node >= 35:
+            queue.extend(forest.children[node - 35].tolist())
+    assert len(set(expected)) > 3
+    assert forest.cut(together.to(device)).tolist() == expected
