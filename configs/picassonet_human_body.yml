@@ -6,16 +6,17 @@ dataset:
 
 model:
   name: PicassoNet
-  depth: 2
+  depth: 1
   widths: [32, 64, 96, 128, 128]
   strides: [3, 3, 3, 2]
   radii: [0.08, 0.14, 0.25, 0.6]
   decoder_widths: [48, 64, 96, 96]
-  decoder_depth: 1
+  decoder_depth: 2
   stem_width: 32
   vertex_features: [heat]
   facet_features: [shape, bend]
   components: 1
+  pooling: mean
   activation: relu
   label_smoothing: 0.1
   prepare:
@@ -24,17 +25,17 @@ model:
     rotate: any
     flip: true
     stretch: 0.1
-    warp: 0.04
-    inflate: 0.01
-    jitter: 0.004
-    remesh: 0.045
+    warp: 0.02
+    inflate: 0.005
+    jitter: 0.002
+    remesh: 0.03
     heat_noise: 1.2
     drop_heat: 0.25
 
 pipeline:
   name: MeshSegmentation
-  max_epoch: 90
-  batch_size: 8
+  max_epoch: 60
+  batch_size: 4
   learning_rate: 0.005
   weight_decay: 0.05
   num_workers: 1

@@ -15,6 +15,7 @@ model:
     frame: room
     scale: 4  # objects become as large as the furniture that the losses are balanced for
   augment:
+    rotate: none  # the camera always looks along y; with scans from any side, use vertical
     flip: true
     stretch: 0.2
     distort: 0.05
@@ -25,7 +26,7 @@ model:
 
 pipeline:
   name: InstanceSegmentation
-  max_epoch: 50
+  max_epoch: 120
   batch_size: 2
   learning_rate: 0.003
   weight_decay: 0.05

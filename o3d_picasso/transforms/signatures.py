@@ -13,8 +13,9 @@ from o3d_picasso.io import Scan
 from o3d_picasso.nn.batch import SIGNATURES
 from o3d_picasso.transforms.threads import serial_blas
 
-EIGENPAIRS = 64
-TIMES = np.geomspace(0.002, 0.5, SIGNATURES)  # for a surface of unit area
+EIGENPAIRS = 48
+# For a surface of unit area. Shorter times show details that do not carry over to other shapes.
+TIMES = np.geomspace(0.008, 1, SIGNATURES)
 SCRAP = 0.02  # of the area: a smaller loose piece would waste an eigenpair, and is left out
 
 
