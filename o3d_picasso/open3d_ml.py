@@ -47,11 +47,14 @@ def integer_seed(seed: int | np.random.Generator | None) -> int:
 def choose_device(device: str | None, device_ids: list[int] | None) -> torch.device:
     """CUDA where there is one, as in Open3D-ML, which however ignores the index."""
     kind, _, index = str(device or "cuda").replace("gpu", "cuda").partition(":")
-    if kind not in ("cpu", "cuda"):
-        raise InputError(f"device must be cpu or cuda, not {device}")
+    if kind not in ("cpu", "cuda") or not (index or "0").isdigit():
+        raise InputError(f"device must be cpu, cuda or cuda:N, not {device}")
     if kind == "cpu" or not torch.cuda.is_available():
         return torch.device("cpu")
-    return torch.device("cuda", int(index or (device_ids or [0])[0]))
+    number = int(index or (device_ids or [0])[0])
+    if not 0 <= number < torch.cuda.device_count():
+        raise InputError(f"there is no GPU {number}: this machine has {torch.cuda.device_count()}")
+    return torch.device("cuda", number)
 
 
 def split_name(split: str) -> str:

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import batch, blob, cloud, fan, nasty, proves, ragged, sheet
 
-from cupy_kernels import decimation as kernels
+from cupy_kernels import matching, quadrics, topology
 from o3d_picasso import ops
 
 
@@ -20,11 +20,11 @@ def serial_pass(points, faces, budget, optimum):
     """The paper's pass, with 4 x 4 quadrics and serial sweeps: clusters, positions and faces."""
     points, faces = points.double().numpy(), distinct(faces.tolist())
     uses = Counter(frozenset(edge) for a, b, c in faces for edge in ((a, b), (b, c), (c, a)))
-    quadrics = np.zeros((len(points), 4, 4))
+    errors = np.zeros((len(points), 4, 4))
 
     def add(vertices, normal, weight):
         plane = np.append(normal, -normal @ points[vertices[0]]) / np.linalg.norm(normal)
-        quadrics[vertices] += weight * np.outer(plane, plane)
+        errors[vertices] += weight * np.outer(plane, plane)
 
     for a, b, c in faces:
         normal = np.cross(points[b] - points[a], points[c] - points[a])
@@ -35,7 +35,7 @@ def serial_pass(points, faces, budget, optimum):
                 add([i, j], np.cross(normal, edge), edge @ edge)
 
     def minimisers(members, fallback):
-        q = quadrics[members].sum(0)
+        q = errors[members].sum(0)
         sound = np.linalg.cond(q[:3, :3], np.inf) < 1e6
         return q, [np.linalg.solve(q[:3, :3], -q[:3, 3])] if sound else fallback
 
@@ -76,7 +76,10 @@ def wobbly_fan():
     return points + 0.05 * torch.randn(41, 3), faces
 
 
-@proves(*(value for value in vars(kernels).values() if hasattr(value, "uses_lanes")))
+@proves(topology.list_rings, topology.flag_facets, topology.mark_survivors)
+@proves(topology.compact_vertices, topology.compact_facets)
+@proves(quadrics.facet_planes, quadrics.vertex_quadrics, quadrics.place_clusters)
+@proves(matching.rank_edges, matching.match_edges, matching.propose_removals)
 @pytest.mark.parametrize("placement", ["mean", "optimum"])
 @pytest.mark.parametrize(
     ("make", "removed"),

@@ -44,7 +44,7 @@ def test_welding_restores_a_triangle_soup_and_skips_points_that_are_not_finite()
 def test_voxels_average_their_vertices_and_leave_mixed_ones_unlabelled():
     x = np.array([-1.5, 0.1, 0.3, 1.2, -1.3, 1.2])
     scan = Scan(
-        np.c_[x, 0 * x, 0 * x], labels=[2, 0, 1, -1, 2, 1], instances=[70, -1, -1, 9, 70, 9]
+        np.c_[x, 0 * x, 0 * x], labels=[2, 0, 1, -1, 2, 1], instances=[70, -1, -1, -1, 70, 9]
     )
     prepared = prepare(scan, Preparation(frame="centred", voxel_size=1))
     assert prepared.source.tolist() == [0, 1, 1, 2, 0, 2]
@@ -65,10 +65,17 @@ def test_frames_do_not_depend_on_where_a_scan_lies(frame, factor):
     )
 
 
+def test_instances_may_be_numbered_within_each_class():
+    scan = Scan(np.eye(5, 3), labels=[0, 1, 1, 2, 1], instances=[-1, 0, 2**31 - 1, 0, 0])
+    assert scan.distinct_instances().tolist() == [-1, 0, 2, 1, 0]
+
+
 def test_a_shape_that_is_wound_inside_out_is_turned():
     points, faces = (part.numpy() for part in blob(50))
     for wound in faces, faces[:, ::-1]:
-        np.testing.assert_array_equal(prepare(Scan(points + 9, wound), Preparation("shape")).scan.faces, faces)
+        np.testing.assert_array_equal(
+            prepare(Scan(points + 9, wound), Preparation("shape")).scan.faces, faces
+        )
 
 
 def test_a_scan_without_finite_points_is_an_error():

@@ -11,6 +11,12 @@ from o3d_picasso.errors import InputError
 PER_VERTEX = ("points", "colors", "labels", "instances", "superpoints", "basis", "signatures")
 
 
+def numbered(ids: Int[np.ndarray, "N"]) -> Int32[np.ndarray, "N"]:
+    """The same groups, numbered from 0. Any negative id becomes -1."""
+    inverse = np.unique(np.append(ids.clip(min=-1), -1), return_inverse=True)[1]
+    return inverse[:-1].astype(np.int32) - 1
+
+
 @dataclass(eq=False)
 class Scan:
     """A mesh or a point cloud. What it lacks is None; -1 means no label, or no instance."""
@@ -46,6 +52,15 @@ class Scan:
     def triangles(self) -> Int32[np.ndarray, "M 3"]:
         """`faces`, or none of them for a cloud."""
         return np.empty((0, 3), np.int32) if self.faces is None else self.faces
+
+    def distinct_instances(self) -> Int32[np.ndarray, "N"] | None:
+        """The instances numbered from 0. Files may count them within each class, so classes differ."""
+        if self.instances is None:
+            return None
+        labels = 0 if self.labels is None else self.labels.astype(np.int64) + 2**31
+        return numbered(
+            np.where(self.instances < 0, -1, (self.instances.astype(np.int64) << 32) + labels)
+        )
 
     def take(self, kept: Int[np.ndarray, "K"], index: Int[np.ndarray, "N"]) -> "Scan":
         """The vertices `kept`. `index` is each old vertex's new one, or -1 to drop its faces."""

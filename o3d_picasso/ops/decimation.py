@@ -10,7 +10,7 @@ import torch
 from jaxtyping import Bool, Float, Int, Int32
 from torch import Tensor
 
-from cupy_kernels import decimation as kernels
+from cupy_kernels import matching, quadrics, topology
 from o3d_picasso.ops.graph import Graph, group_by, one_each
 from o3d_picasso.ops.mesh import Fans, Mesh
 from o3d_picasso.ops.search import knn_search
@@ -106,7 +106,7 @@ def coarsen(
         cluster = torch.cat([step.new_full((1,), -1), step]).index_select(0, cluster + 1)
         representatives = representatives.index_select(0, kept)
 
-    distinct = _topology(coarse)[1] < kernels.REDUNDANT
+    distinct = _topology(coarse)[1] < topology.REDUNDANT
     faces = _select_facets(coarse.faces, distinct, arange(cluster, len(coarse.vertices)))
     coarse = Mesh.unchecked(coarse.vertices, faces, coarse.sizes)
     erased = (cluster < 0).nonzero()[:, 0]
@@ -126,24 +126,22 @@ def _contract(
     vertices, faces, count = mesh.vertices, mesh.faces, len(mesh.vertices)
     fans = mesh.fans.corners.offsets, mesh.fans.corners.sources
     rings, flags = _topology(mesh)
-    planes, quadrics = empty(faces, len(faces), 4), empty(faces, count, 6, dtype=torch.float64)
-    kernels.facet_planes(len(faces), vertices, faces, flags, planes)
-    kernels.vertex_quadrics(
-        count, vertices, *fans, *rings, flags, planes, boundary_weight, quadrics
-    )
+    planes, errors = empty(faces, len(faces), 4), empty(faces, count, 6, dtype=torch.float64)
+    quadrics.facet_planes(len(faces), vertices, faces, flags, planes)
+    quadrics.vertex_quadrics(count, vertices, *fans, *rings, flags, planes, boundary_weight, errors)
 
     keys = empty(faces, 4 * len(faces), dtype=torch.int64)
     first_vertex = repeat([0, *accumulate(mesh.sizes)][:-1], mesh.sizes, faces)
-    kernels.rank_edges(len(faces), vertices, faces, flags, quadrics, first_vertex, seed, keys)
-    suitor = keys.new_full((count,), kernels.NO_EDGE)
-    kernels.match_edges(count, *fans, keys, suitor)
+    matching.rank_edges(len(faces), vertices, faces, flags, errors, first_vertex, seed, keys)
+    suitor = keys.new_full((count,), matching.NO_EDGE)
+    matching.match_edges(count, *fans, keys, suitor)
     into, ranks = indices(faces, count), torch.empty_like(suitor)
-    kernels.propose_removals(count, *fans, keys, suitor, into, ranks)
+    matching.propose_removals(count, *fans, keys, suitor, into, ranks)
     _spare_beyond_budget(mesh, targets, into, ranks)
 
     members, placed = group_by(into, count), torch.empty_like(vertices)
-    kernels.place_clusters(
-        count, members.offsets, members.sources, vertices, quadrics, optimum, placed
+    quadrics.place_clusters(
+        count, members.offsets, members.sources, vertices, errors, optimum, placed
     )
     moved = Mesh.unchecked(placed, faces, mesh.sizes)
     return _compact(moved, into, *_survivors(mesh, into), targets)
@@ -152,8 +150,8 @@ def _contract(
 def _topology(mesh: Mesh) -> tuple[Int32[Tensor, "2 3M"], Int32[Tensor, "M"]]:
     faces, around = mesh.faces, mesh.fans.corners
     rings, flags = indices(faces, 2, faces.numel()), indices(faces, len(faces))
-    kernels.list_rings(faces.numel(), around.sources, faces, *rings)
-    kernels.flag_facets(len(faces), faces, around.offsets, around.sources, *rings, flags)
+    topology.list_rings(faces.numel(), around.sources, faces, *rings)
+    topology.flag_facets(len(faces), faces, around.offsets, around.sources, *rings, flags)
     return rings, flags
 
 
@@ -176,11 +174,9 @@ def _spare_beyond_budget(mesh: Mesh, targets: Sizes, into: Tensor, ranks: Tensor
 
 
 def _survivors(mesh: Mesh, into: Int32[Tensor, "N"]) -> tuple[Bool[Tensor, "M"], Bool[Tensor, "N"]]:
-    whole, used = (
-        empty(into, len(mesh.faces), dtype=torch.bool),
-        torch.zeros_like(into, dtype=torch.bool),
-    )
-    kernels.mark_survivors(len(whole), mesh.faces, into, whole, used)
+    whole = empty(into, len(mesh.faces), dtype=torch.bool)
+    used = torch.zeros_like(into, dtype=torch.bool)
+    topology.mark_survivors(len(whole), mesh.faces, into, whole, used)
     return whole, used
 
 
@@ -199,7 +195,7 @@ def _compact(
     sizes = _counts(used, mesh.sizes)
     step, kept = torch.empty_like(into), indices(into, sum(sizes))
     vertices = mesh.vertices.new_empty(len(kept), 3)
-    kernels.compact_vertices(
+    topology.compact_vertices(
         len(into), mesh.vertices, into, used, offsets_of(used)[1:], step, kept, vertices
     )
     return Mesh.unchecked(vertices, _select_facets(mesh.faces, whole, step), sizes), step, kept
@@ -208,7 +204,7 @@ def _compact(
 def _select_facets(faces: Tensor, keep: Bool[Tensor, "M"], index: Int32[Tensor, "N"]) -> Tensor:
     ends = offsets_of(keep)
     out = indices(faces, int(ends[-1]), 3)
-    kernels.compact_facets(len(faces), faces, keep, ends[1:], index, out)
+    topology.compact_facets(len(faces), faces, keep, ends[1:], index, out)
     return out
 
 

@@ -18,7 +18,7 @@ from o3d_picasso.open3d_ml import BasePipeline, choose_device, integer_seed, own
 from o3d_picasso.pipelines.display import say, show_scores
 from o3d_picasso.pipelines.samples import PreparedSplit, scans_of
 from o3d_picasso.pipelines.scoring import SemanticScorer
-from o3d_picasso.pipelines.training import PipelineOptions, Trainer, checkpoint_path
+from o3d_picasso.pipelines.training import PipelineOptions, Trainer, find_checkpoint
 from o3d_picasso.transforms.loader import Samples
 
 
@@ -151,8 +151,7 @@ class SegmentationPipeline(BasePipeline):
         if ckpt_path:
             self.model.ckpt_path = str(ckpt_path)
         else:
-            ours = [checkpoint_path(self.logs, which) for which in ("best", "last")]
-            ckpt_path = next((path for path in ours if path.exists()), None)
+            ckpt_path = find_checkpoint(self.logs, "best", "last")
         if ckpt_path is None:
             raise InputError(
                 f"there is no checkpoint in {self.logs}: train first, or give --ckpt_path"

@@ -54,24 +54,21 @@ class InstanceScorer(SemanticScorer):
         self.scenes: list[Overlaps] = []
 
     def add(self, scan: Scan, result: Result) -> None:
-        """A true instance has the class of most of its vertices; without one, it is not scored."""
         super().add(scan, result)
         assert result.instances is not None
         assert result.instance_labels is not None and result.confidences is not None
-        if scan.labels is None or scan.instances is None:
+        truth = scan.distinct_instances()
+        if scan.labels is None or truth is None:
             return
-        inside = (scan.instances >= 0) & np.isin(scan.labels, self.classes)
-        ids, index = np.unique(scan.instances[inside], return_inverse=True)
-        truth, votes = np.full(len(inside), -1), np.zeros((len(ids), len(self.class_names)))
-        truth[inside] = index
-        np.add.at(votes, (index, scan.labels[inside]), 1)
+        true_labels = np.empty(truth.max(initial=-1) + 1, np.int32)
+        true_labels[truth[truth >= 0]] = scan.labels[truth >= 0]
         vertices = np.flatnonzero(result.instances >= 0)
         shape = len(result.confidences), len(truth)
         masks = sparse.coo_array(
             (np.ones(len(vertices)), (result.instances[vertices], vertices)), shape
         )
         self.scenes.append(
-            Overlaps.of(truth, votes.argmax(1), masks, result.instance_labels, result.confidences)
+            Overlaps.of(truth, true_labels, masks, result.instance_labels, result.confidences)
         )
 
     def measures(self) -> tuple[dict[str, float], dict[str, np.ndarray]]:

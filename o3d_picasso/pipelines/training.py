@@ -40,6 +40,11 @@ def checkpoint_path(logs: Path, which: str) -> Path:
     return logs / "checkpoint" / f"{which}.pth"
 
 
+def find_checkpoint(logs: Path, *preferred: str) -> Path | None:
+    paths = (checkpoint_path(logs, which) for which in preferred)
+    return next((path for path in paths if path.exists()), None)
+
+
 class Trainer:
     """One run. Started again with the same settings and data, it continues from its last epoch."""
 
@@ -60,8 +65,8 @@ class Trainer:
             **origin,
         }
         self.epoch, self.best = 0, -1.0
-        if checkpoint_path(logs, "last").exists():
-            self._resume(checkpoint.read(checkpoint_path(logs, "last")))
+        if earlier := find_checkpoint(logs, "last", "best"):
+            self._resume(checkpoint.read(earlier))
 
     def fit(
         self,

@@ -9,6 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
+from o3d_picasso.io.scan import numbered
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ def prepare(scan: Scan, settings: Preparation) -> Prepared:
         raise InputError(f"{scan.name} has colours that are not finite")
     source = np.full(len(finite), -1, np.int32)
     scan = scan.select(finite)
-    scan.instances, scan.superpoints = _compact(scan.instances), _compact(scan.superpoints)
+    scan.instances = scan.distinct_instances()
+    scan.superpoints = None if scan.superpoints is None else numbered(scan.superpoints)
     points = _in_frame(scan, settings.frame) * settings.scale
     cells = np.floor(points / settings.voxel_size) if settings.voxel_size else scan.points
     scan, source[finite] = merge_vertices(replace(scan, points=points.astype(np.float32)), cells)
@@ -54,15 +56,6 @@ def _facing(scan: Scan) -> Float[np.ndarray, "3"]:
     a, b, c = scan.points[faces.T]
     total = np.cross(b - a, c - a).sum(0, dtype=np.float64)
     return total / np.linalg.norm(total) if total[2] > 0 else np.array([0.0, 0.0, 1.0])
-
-
-def _compact(ids: Int32[np.ndarray, "N"] | None) -> Int32[np.ndarray, "N"] | None:
-    """The same groups, numbered from 0. Any negative id becomes -1."""
-    if ids is None:
-        return None
-    return (
-        np.unique(np.append(ids.clip(min=-1), -1), return_inverse=True)[1][:-1].astype(np.int32) - 1
-    )
 
 
 def _in_frame(scan: Scan, frame: str) -> Float[np.ndarray, "N 3"]:
