@@ -8,9 +8,16 @@ from benchmarks import plain_torch
 from benchmarks.harness import Row, same_tensors, with_backward
 from o3d_picasso import ops
 
-# (level, channels, multiplier) of the paper's table, and of the paper-size network's layers
+# (level, channels, multiplier) of the paper's table, and of the paper-size network's layers.
+# Levels 3 and 4 hold the paper's batch of 16 meshes, and level 5 is one mesh of level 4.
 VERTEX2FACET = [(0, 6, 8), (1, 64, 1), (2, 128, 1), (3, 256, 1), (3, 128, 1), (4, 256, 1)]
-FACET2VERTEX = [(0, 48, 2), (1, 64, 1), (2, 128, 1), (3, 128, 1), (4, 256, 1)]
+FACET2VERTEX = [(0, 48, 2), (1, 64, 1), (2, 128, 1), (3, 128, 1), (4, 256, 1), (5, 256, 1)]
+
+
+def batch_of(mesh, copies):
+    count = len(mesh.vertices)
+    faces = torch.cat([mesh.faces + copy * count for copy in range(copies)])
+    return ops.Mesh(mesh.vertices.repeat(copies, 1), faces, [count] * copies)
 
 
 def rows(mesh):
@@ -18,6 +25,7 @@ def rows(mesh):
     for _ in range(4):
         steps.append(ops.coarsen(levels[-1], len(levels[-1].vertices) // 4))
         levels.append(steps[-1].mesh)
+    levels[3:] = batch_of(levels[3], 16), batch_of(levels[4], 16), levels[4]
 
     def row(title, ours, peers, *shapes):
         inputs = [

@@ -40,11 +40,14 @@ def by_broadcast(moments, weight):
     return sum(moments[:, s, :, None] * weight[s] for s in range(3)).flatten(1)
 
 
+def block_diagonal(weight):
+    """Spends C times the arithmetic on zeros, to make a depthwise step one matrix product."""
+    identity = torch.eye(weight.shape[1], device=weight.device)
+    return (identity[:, :, None] * weight[:, :, None]).flatten(2).flatten(0, 1)
+
+
 def by_dense_product(moments, weight):
-    """Spends C times the arithmetic on zeros, to be one matrix product."""
-    channels = weight.shape[1]
-    diagonal = torch.eye(channels, device=weight.device)[:, :, None] * weight[:, :, None]
-    return moments.flatten(1) @ diagonal.reshape(3 * channels, -1)
+    return moments.flatten(1) @ block_diagonal(weight)
 
 
 def facet2facet():
@@ -114,8 +117,19 @@ def spherical_conv(kernel):
     )
     binned = sparse_map(rows, sources, shares, (len(graph) * size, graph.source_count))
 
-    def blend(sums, weight):
-        return (sums.unflatten(0, (-1, size))[..., None] * weight).sum(1).flatten(1)
+    edges = torch.arange(len(bins), device=bins.device)
+    average = sparse_map(graph.rows, edges, graph.mean_weights, (len(graph), len(bins)))
+    dense = coefficients.new_zeros(len(bins), size).scatter_add_(1, bins.long(), coefficients)
 
-    fused = compiled(blend)
-    return {"CSR, torch.compile": lambda x, weight: fused(binned(x), weight)}
+    def by_edge(x, weight):
+        filters = (dense @ weight.flatten(1)).unflatten(1, weight.shape[1:])
+        return (filters * x.index_select(0, graph.sources)[..., None]).flatten(1)
+
+    def by_bin(x, weight):
+        return (binned(x).unflatten(0, (-1, size)).flatten(1)) @ block_diagonal(weight)
+
+    fused = compiled(by_edge)
+    return {
+        "CSR, torch.compile": lambda *inputs: average(fused(*inputs)),
+        "CSR, dense product": by_bin,
+    }

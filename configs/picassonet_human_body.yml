@@ -9,13 +9,15 @@ model:
   depth: 1
   widths: [32, 64, 96, 128, 128]
   strides: [3, 3, 3, 2]
-  radii: [0.08, 0.14, 0.25, 0.6]
+  radii: [0.12, 0.2, 0.35, 0.7]
   decoder_widths: [48, 64, 96, 96]
   decoder_depth: 2
   stem_width: 32
   vertex_features: [heat]
   facet_features: [shape, bend]
-  components: 1
+  components: 1  # with this, and with radial bins alone, the filters ignore rotation
+  point_kernel: hard
+  point_bins: [1, 1, 5]
   pooling: mean
   activation: relu
   label_smoothing: 0.1
@@ -28,13 +30,13 @@ model:
     warp: 0.02
     inflate: 0.005
     jitter: 0.002
-    remesh: 0.03
+    remesh: 0.045
     heat_noise: 1.2
     drop_heat: 0.25
 
 pipeline:
   name: MeshSegmentation
-  max_epoch: 60
+  max_epoch: 50
   batch_size: 4
   learning_rate: 0.005
   weight_decay: 0.05

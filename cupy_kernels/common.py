@@ -7,8 +7,6 @@ from cupy_kernels.runtime.language import (
     f32,
     helper,
     i64,
-    lane_sum,
-    load,
     splat,
     store,
     width,
@@ -16,6 +14,7 @@ from cupy_kernels.runtime.language import (
 
 INFINITY = f32(3.0e38)
 CURVE_BITS = 15  # of a Morton code for each axis, which leaves an int64 key 18 bits for the sample
+AHEAD = 12  # how many gathered rows a kernel prefetches
 LAST_KEY = (1 << 63) - 1
 
 
@@ -36,14 +35,6 @@ def clear_rows(array: Array, first: Scalar, count: Scalar) -> None:
     for row in range(first, first + count):
         for c in range(0, width(array), LANES):
             store(array, row, c, splat(0))
-
-
-@helper
-def row_dot(a: Array, i: Scalar, b: Array, j: Scalar) -> Scalar:
-    total = splat(0)
-    for c in range(0, width(a), LANES):
-        total += load(a, i, c) * load(b, j, c)
-    return lane_sum(total, a, 0)
 
 
 @helper

@@ -5,7 +5,7 @@
 that part's weight gradient into its own rows of `partial`, so the result never depends on timing.
 """
 
-from cupy_kernels.common import clear_rows, facet_of, row_dot, share
+from cupy_kernels.common import AHEAD, clear_rows, facet_of, share
 from cupy_kernels.runtime.language import (
     LANES,
     Array,
@@ -14,8 +14,10 @@ from cupy_kernels.runtime.language import (
     accumulate,
     f32,
     helper,
+    lane_sum,
     load,
     load_spread,
+    prefetch,
     splat,
     store,
     store_folded,
@@ -77,47 +79,62 @@ def vertex2facet_backward(
     clear_rows(partial, 3 * part, 3)
     for v in range(start, stop):
         for c in range(0, width(grad), LANES):
-            value = load_spread(x, v, c, grad)
-            total, shared = splat(0), splat(0)
+            # What each of the three weights meets is summed first, so that x enters only once.
+            sum0, sum1, sum2 = splat(0), splat(0), splat(0)
             for e in range(offsets[v], offsets[v + 1]):
+                prefetch(grad, facet_of(corners[min(e + AHEAD, len(corners) - 1)]), c)
                 f = facet_of(corners[e])
-                s = corners[e] - 3 * f
-                g = load(grad, f, c)
-                own = mix[f, 0] * g
-                shared += mix[f, 1] * g
-                total += own * load(weight, s, c)
-                accumulate(partial, 3 * part + s, c, own * value)
-            for s in range(3):
-                total += shared * load(weight, s, c)
-                accumulate(partial, 3 * part + s, c, shared * value)
+                s, a, b, g = corners[e] - 3 * f, mix[f, 0], mix[f, 1], load(grad, f, c)
+                sum0 += (b + a * f32(1 >> s)) * g
+                sum1 += (b + a * f32(s & 1)) * g
+                sum2 += (b + a * f32(s >> 1)) * g
+            value = load_spread(x, v, c, grad)
+            accumulate(partial, 3 * part, c, sum0 * value)
+            accumulate(partial, 3 * part + 1, c, sum1 * value)
+            accumulate(partial, 3 * part + 2, c, sum2 * value)
+            total = (
+                sum0 * load(weight, 0, c) + sum1 * load(weight, 1, c) + sum2 * load(weight, 2, c)
+            )
             store_folded(dx, v, c, grad, total)
 
 
 @helper
-def blend(coefficients: Array, row: Scalar, weight: Array, c: Scalar) -> Lanes:
-    total = splat(0)
+def blend_two(
+    coefficients: Array, f: Scalar, g: Scalar, weight: Array, c: Scalar
+) -> tuple[Lanes, Lanes]:
+    """Two facets' filters. Pairs halve the loads, which bound these kernels."""
+    first, second = splat(0), splat(0)
     for t in range(width(coefficients)):
-        total += coefficients[row, t] * load(weight, t, c)
-    return total
+        w = load(weight, t, c)
+        first, second = first + coefficients[f, t] * w, second + coefficients[g, t] * w
+    return first, second
 
 
 @row_kernel
-def facet2vertex(
-    v: int, offsets: Array, corners: Array, coefficients: Array, x: Array, weight: Array, out: Array
+def filter_facets(
+    pair: int, facets: Array, coefficients: Array, x: Array, weight: Array, out: Array
 ) -> None:
-    start, stop = offsets[v], offsets[v + 1]
-    scale = f32(1) / f32(max(stop - start, 1))
+    """Two of the listed facets' features, times their filters. An odd last facet is done twice."""
+    i, j = 2 * pair, min(2 * pair + 1, len(facets) - 1)
     for c in range(0, width(out), LANES):
-        total = splat(0)
-        for e in range(start, stop):
-            f = facet_of(corners[e])
-            total += blend(coefficients, f, weight, c) * load_spread(x, f, c, out)
-        store(out, v, c, total * scale)
+        first, second = blend_two(coefficients, facets[i], facets[j], weight, c)
+        store(out, i, c, first * load_spread(x, facets[i], c, out))
+        store(out, j, c, second * load_spread(x, facets[j], c, out))
+
+
+@helper
+def gather_corners(rows: Array, scale: Array, grad: Array, f: Scalar, c: Scalar) -> Lanes:
+    total = splat(0)
+    for s in range(3):
+        row = max(rows[f, s], 0)
+        total += (scale[row] if rows[f, s] >= 0 else f32(0)) * load(grad, row, c)
+    return total
 
 
 @row_kernel
 def facet2vertex_backward(
     part: int,
+    facets: Array,
     rows: Array,
     scale: Array,
     coefficients: Array,
@@ -128,23 +145,44 @@ def facet2vertex_backward(
     dx: Array,
     dcoefficients: Array,
     partial: Array,
-    product: Array,
+    products: Array,
 ) -> None:
-    """`rows` has each corner's row of `grad`, or -1; `product` is a scratch row for each part."""
-    filters = width(coefficients)
-    start, stop = share(part, len(product), len(x))
+    """`rows` has each corner's row of `grad`, or -1; `products` has two scratch rows for each part."""
+    filters, one, other = width(coefficients), 2 * part, 2 * part + 1
+    start, stop = share(part, len(products) // 2, len(facets))
     clear_rows(partial, filters * part, filters)
-    for f in range(start, stop):
+    for i in range(start, stop, 2):
+        f, g = facets[i], facets[min(i + 1, stop - 1)]
         for c in range(0, width(grad), LANES):
-            h = splat(0)
             for s in range(3):
-                if rows[f, s] >= 0:
-                    h += scale[rows[f, s]] * load(grad, rows[f, s], c)
-            store_folded(dx, f, c, grad, h * blend(coefficients, f, weight, c))
-            h = h * load_spread(x, f, c, grad)
-            store(product, part, c, h)
+                prefetch(grad, max(rows[facets[min(i + 4, stop - 1)], s], 0), c)
+                prefetch(grad, max(rows[facets[min(i + 5, stop - 1)], s], 0), c)
+            first, second = blend_two(coefficients, f, g, weight, c)
+            p = gather_corners(rows, scale, grad, f, c)
+            store_folded(dx, f, c, grad, p * first)
+            p = p * load_spread(x, f, c, grad)
+            store(products, one, c, p)
+            q = gather_corners(rows, scale, grad, g, c)
+            store_folded(dx, g, c, grad, q * second)
+            q = q * load_spread(x, g, c, grad)
+            store(products, other, c, q)
+            q = q * f32(f != g)
             for t in range(filters):
-                accumulate(partial, filters * part + t, c, coefficients[f, t] * h)
+                row = filters * part + t
+                store(
+                    partial,
+                    row,
+                    c,
+                    load(partial, row, c) + coefficients[f, t] * p + coefficients[g, t] * q,
+                )
         if learn_coefficients:
             for t in range(filters):
-                dcoefficients[f, t] = row_dot(weight, t, product, part)
+                first, second = splat(0), splat(0)
+                for c in range(0, width(grad), LANES):
+                    w = load(weight, t, c)
+                    first, second = (
+                        first + w * load(products, one, c),
+                        second + w * load(products, other, c),
+                    )
+                dcoefficients[f, t] = lane_sum(first, grad, 0)
+                dcoefficients[g, t] = lane_sum(second, grad, 0)

@@ -1,6 +1,17 @@
 """Reductions over the rows of a graph: pooling, unpooling and their gradients."""
 
-from cupy_kernels.runtime.language import LANES, Array, f32, load, splat, store, where, width
+from cupy_kernels.common import AHEAD
+from cupy_kernels.runtime.language import (
+    LANES,
+    Array,
+    f32,
+    load,
+    prefetch,
+    splat,
+    store,
+    where,
+    width,
+)
 from cupy_kernels.runtime.launch import row_kernel
 
 
@@ -11,6 +22,7 @@ def weighted_sum(
     for c in range(0, width(x), LANES):
         total = splat(0)
         for e in range(offsets[row], offsets[row + 1]):
+            prefetch(x, sources[min(e + AHEAD, len(sources) - 1)], c)
             total += weights[e] * load(x, sources[e], c)
         store(out, row, c, total)
 

@@ -77,14 +77,16 @@ def _normalised(kind: Any, values: Any, section: str) -> dict[str, Any]:
             value = vars(fields[key].default_factory()) | value
         elif value == "null" and type(None) in get_args(kinds[key]):
             value = None
-        elif tuple in map(get_origin, (kinds[key], *get_args(kinds[key]))) and isinstance(
-            value, str | int | float
-        ):
+        elif _takes_list(kinds[key]) and isinstance(value, str | int | float):
             value = _as_list(str(value))
         elif isinstance(value, int | float) and str in (kinds[key], *get_args(kinds[key])):
             value = str(value)  # the script turns a folder named 2027 into a number
         result[key] = value
     return result
+
+
+def _takes_list(kind: Any) -> bool:
+    return any(get_origin(each) is tuple for each in (kind, *get_args(kind)))
 
 
 def _as_list(text: str) -> list[str]:

@@ -74,7 +74,8 @@ def test_a_script_that_never_imports_the_plugin_trains_and_tests(tmp_path, confi
 @pytest.mark.parametrize("config", ["picassonet_demo", "sstnet_demo"])
 def test_the_unmodified_script(tmp_path, config):
     write_solids(tmp_path / "scans", train=6, test=1)
-    flags = "--dataset_path scans --main_log_dir logs --max_epochs 2 --batch_size 3 --seed 3 --pipeline.num_workers 2"
+    flags = "--dataset_path scans --main_log_dir logs --max_epochs 2 --batch_size 3 --seed 3"
+    flags += " --pipeline.num_workers 2"
     for split in "train", "test":
         python(
             os.environ["OPEN3D_ML_SCRIPT"],

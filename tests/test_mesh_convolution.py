@@ -98,7 +98,7 @@ def test_facet2facet(device, channels, multiplier):
     )
 
 
-@proves(kernels.facet2vertex, kernels.facet2vertex_backward)
+@proves(kernels.filter_facets, kernels.facet2vertex_backward)
 @pytest.mark.parametrize("strided", [False, True])
 @pytest.mark.parametrize(("channels", "multiplier"), CHANNELS[1:])
 def test_facet2vertex(device, channels, multiplier, strided):

@@ -11,7 +11,7 @@ pytest.importorskip("pydantic")
 
 from o3d_picasso import InputError, Scan
 from o3d_picasso.io.solids import _sphere, solids
-from o3d_picasso.transforms import Augmentation, Preparation, augment, collate, prepare, reorient
+from o3d_picasso.transforms import Augmentation, Preparation, augment, collate, prepare, vary
 from o3d_picasso.transforms.loader import Samples
 from o3d_picasso.transforms.signatures import eigenbasis, heat_signatures
 
@@ -116,7 +116,7 @@ def test_heat_signatures_ignore_pose_scale_and_loose_scraps():
 def test_a_mirrored_shape_still_faces_outwards():
     scan, rng = Scan(*_sphere()), np.random.default_rng(0)
     for _ in range(12):
-        view = reorient(scan, EVERYTHING, rng)
+        view = vary(scan, replace(EVERYTHING, jitter=0), rng)
         assert (np.linalg.det(view.points[view.faces]) > 0).all()
 
 

@@ -78,9 +78,12 @@ def _splat(call: Call) -> Any:
     return call.lanes(0, call.result)
 
 
-@primitive(
-    "where", lambda condition, yes, no: VectorType(lanes_among(yes, no).element, condition.count)
-)  # type: ignore[union-attr]
+def _chosen(condition: VectorType, yes: Any, no: Any) -> VectorType | None:
+    kind = lanes_among(yes, no)
+    return kind and VectorType(kind.element, condition.count)
+
+
+@primitive("where", _chosen)
 def _where(call: Call) -> Any:
     return call.builder.select(
         call.lanes(0, call.result), call.lanes(1, call.result), call.lanes(2, call.result)
@@ -129,6 +132,14 @@ primitive("load", lambda array, row, column: lanes_of(array))(_load)
 primitive("load_spread", lambda array, row, column, wide: lanes_of(wide))(_load)
 primitive("store", lambda array, row, column, value: types.none)(_store)
 primitive("store_folded", lambda array, row, column, wide, value: types.none)(_store)
+
+
+@primitive("prefetch", lambda array, row, column: types.none)
+def _prefetch(call: Call) -> None:
+    first = call.builder.bitcast(call.pointer(1, 1), ir.IntType(8).as_pointer())
+    for line in 0, 64:
+        at = call.builder.gep(first, [I64(line)])
+        call.intrinsic("prefetch.p0", ir.VoidType(), at, I32(0), I32(3), I32(1))
 
 
 @primitive("lane_sum", lambda value, array, column: value.element)

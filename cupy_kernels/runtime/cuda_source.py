@@ -19,7 +19,7 @@ ENTRY = "entry"
 MODE = "numpy"  # literals and promotions as in Numba
 INT64 = _cuda_types.Scalar(np.int64)
 INTEGERS = ("len", "width", "float_bits", "atomic_min", "equal_bits", "less_bits")
-STATEMENTS = ("store", "store_folded", "sync_lanes")
+STATEMENTS = ("store", "store_folded", "sync_lanes", "prefetch")
 
 
 class ArrayType(_cuda_types.ArrayBase):

@@ -102,6 +102,11 @@ def store_folded(array: Array, row: Scalar, column: Scalar, wide: Array, value: 
 
 
 @primitive
+def prefetch(array: Array, row: Scalar, column: Scalar) -> None:
+    """Says that this `load` is coming. A GPU hides the wait behind other warps, and does nothing."""
+
+
+@primitive
 def lane_sum(value: Lanes, array: Array, column: Scalar) -> Scalar:
     """The sum of the lanes that lie within a row of `array`, counting from `column`."""
 

@@ -47,6 +47,7 @@ __device__ inline double sqrt(double x) { return ::sqrt(x); }
 __device__ inline long long float_bits(float x) { return __float_as_int(x); }
 template <class T> __device__ T splat(T x) { return x; }
 template <class T> __device__ T where(T condition, T yes, T no) { return condition ? yes : no; }
+template <class A> __device__ void prefetch(A, long long, int) {}
 __device__ inline void sync_lanes() { __syncwarp(); }
 
 __device__ inline long long atomic_min(Array<long long, 1> array, long long index, long long value) {

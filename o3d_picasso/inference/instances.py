@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Annotated, Literal
 
 import numpy as np
+import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from o3d_picasso import ops
@@ -90,9 +91,10 @@ class InstanceSegmenter(Segmenter):
                 f"{scan.name} has no `superpoint` property, which model.superpoints.source asks for"
             )
         if how.source == "computed" or ready.superpoints is None:
+            mesh = torch.from_numpy(ready.points), torch.from_numpy(ready.triangles)
             found = ops.superpoints(
-                ready.points, ready.faces, k=how.k, min_size=how.min_size, neighbours=how.neighbours
-            )  # type: ignore[arg-type]
+                *mesh, k=how.k, min_size=how.min_size, neighbours=how.neighbours
+            )
             ready.superpoints = found.int().numpy()
         elif (ready.superpoints < 0).any():
             raise InputError(f"{scan.name} has a negative `superpoint`: every vertex needs one")

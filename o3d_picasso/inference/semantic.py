@@ -12,7 +12,7 @@ from o3d_picasso.errors import InputError
 from o3d_picasso.inference.segmenter import Result, Segmenter
 from o3d_picasso.io import Scan
 from o3d_picasso.nn import PicassoNet, PicassoSettings
-from o3d_picasso.transforms import Augmentation, Preparation, Prepared, reorient
+from o3d_picasso.transforms import Augmentation, Preparation, Prepared, vary
 from o3d_picasso.transforms.signatures import eigenbasis, heat_signatures
 
 log = logging.getLogger(__name__)
@@ -71,9 +71,7 @@ class SemanticSegmenter(Segmenter):
         rng = np.random.default_rng(0)
         logits = self.network(self.batch_of(prepared.scan))
         for _ in range(votes - 1):
-            logits += self.network(
-                self.batch_of(reorient(prepared.scan, self.settings.augment, rng))
-            )
+            logits += self.network(self.batch_of(vary(prepared.scan, self.settings.augment, rng)))
         return self.result(logits / votes, scan, prepared)
 
     def result(

@@ -1,5 +1,6 @@
 """PicassoNet (Lei et al., CVPR 2021): a U-Net of mesh and point convolutions, reconstructed."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -27,11 +28,6 @@ from o3d_picasso.ops.decimation import Placement
 from o3d_picasso.ops.filters import HARMONICS
 from o3d_picasso.ops.pooling import MeshPooling
 
-POINT_KERNELS = {
-    "fuzzy": ops.fuzzy_kernel,
-    "hard": ops.hard_kernel,
-    "harmonics": ops.harmonic_kernel,
-}
 FEWEST_VERTICES = 12  # a level is not decimated below this, so that it keeps some facets
 
 
@@ -51,6 +47,7 @@ class PicassoSettings:
     facet_basis: Literal["mixture", "harmonics"] = "mixture"
     components: int = 12
     point_kernel: Literal["fuzzy", "hard", "harmonics"] = "fuzzy"
+    point_bins: tuple[int, int, int] = (8, 2, 1)
     max_neighbours: int = 64
     pooling: MeshPooling = "max"
     placement: Placement = "mean"
@@ -72,6 +69,16 @@ class PicassoSettings:
     @property
     def filters(self) -> int:
         return self.components if self.facet_basis == "mixture" else HARMONICS
+
+    @property
+    def point_filters(self) -> int:
+        return 1 + (HARMONICS if self.point_kernel == "harmonics" else math.prod(self.point_bins))
+
+    def kernel_on(self, near: ops.Neighbours) -> ops.SphericalKernel:
+        if self.point_kernel == "harmonics":
+            return ops.harmonic_kernel(near)
+        binned = ops.fuzzy_kernel if self.point_kernel == "fuzzy" else ops.hard_kernel
+        return binned(near, self.point_bins)
 
 
 class Stem(nn.Module):
@@ -116,7 +123,9 @@ class DualBlock(nn.Module):
             Vertex2Vertex(half if layer else inputs, half, settings.filters, 1, activation)
             for layer in range(depth)
         )
-        self.point_branch = SphericalConv(inputs, half, 17, 2, activation) if radius else None
+        self.point_branch = (
+            SphericalConv(inputs, half, settings.point_filters, 2, activation) if radius else None
+        )
         self.project = Pointwise(inputs + half * (bool(depth) + bool(radius)), outputs, activation)
 
     def forward(
@@ -128,9 +137,9 @@ class DualBlock(nn.Module):
         if self.mesh_branch:
             branches.append(along)
         if self.point_branch:
-            limit, kernel = self.settings.max_neighbours, POINT_KERNELS[self.settings.point_kernel]
+            limit = self.settings.max_neighbours
             near = ops.range_search(mesh.vertices, self.radius, limit=limit, sizes=mesh.sizes)
-            branches.append(self.point_branch(x, kernel(near)))
+            branches.append(self.point_branch(x, self.settings.kernel_on(near)))
         return self.project(torch.cat(branches, 1) if len(branches) > 1 else x)
 
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from cupy_kernels.runtime.language import LANES
 from o3d_picasso.ops.tensors import empty, features
 
-ROWS_PER_PART = 32
+ROWS_PER_PART = 64
 MOST_PARTS = {"cpu": 64, "cuda": 4096}  # by device alone, so the thread count changes no bit
 
 

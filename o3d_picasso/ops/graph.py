@@ -36,6 +36,10 @@ class Graph:
         return torch.repeat_interleave(self.counts, output_size=len(self.sources))
 
     @cached_property
+    def mean_weights(self) -> Float[Tensor, "E"]:
+        return self.inverse_counts.index_select(0, self.rows)
+
+    @cached_property
     def transposed(self) -> "Graph":
         """For each source, the edges that read it. Gradients gather over this."""
         return group_by(self.sources, self.source_count)

@@ -1,8 +1,8 @@
 """A batch of triangle meshes, and what the operators derive from it."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import torch
 from jaxtyping import Float, Int, Int32
@@ -13,21 +13,34 @@ from o3d_picasso.ops.graph import Graph, group_by
 from o3d_picasso.ops.tensors import (
     MAX_INDEX,
     Sizes,
+    arange,
     as_tensor,
     batch_sizes,
     check_shape,
     coordinates,
+    offsets_of,
     sample_ids,
 )
 
 TINY = 1e-30
 
 
-class Fans(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Fans:
     """The facets around the vertices at which facet2vertex is evaluated."""
 
     corners: Graph  # each output row's corners, as 3 * facet + position
     rows: Int32[Tensor, "M 3"]  # each corner's output row, or -1
+
+    @cached_property
+    def touched(self) -> tuple[Int32[Tensor, "U"], Graph]:
+        """The facets that any output row reads, and each row's places in that list."""
+        around, facets = self.corners, self.corners.sources // 3
+        if len(facets) == self.rows.numel():
+            return arange(facets, len(self.rows)), Graph(around.offsets, facets, len(self.rows))
+        read = self.rows.amax(1) >= 0
+        listed = read.nonzero()[:, 0].int()
+        return listed, Graph(around.offsets, offsets_of(read).index_select(0, facets), len(listed))
 
 
 class Mesh:

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from cupy_kernels import mesh_convolution as kernels
+from cupy_kernels.pooling import weighted_sum
 from o3d_picasso.ops.decimation import Decimation
 from o3d_picasso.ops.depthwise import operands, partial_sums, total
 from o3d_picasso.ops.mesh import Fans, Mesh
@@ -122,11 +123,11 @@ class _Facet2Vertex(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, coefficients: Tensor, fans: Fans) -> Tensor:
         ctx.save_for_backward(x, weight, coefficients)
         ctx.fans = fans
-        corners = fans.corners
-        out = empty(x, len(corners), weight.shape[1])
-        kernels.facet2vertex(
-            len(out), corners.offsets, corners.sources, coefficients, x, weight, out
-        )
+        # Two steps, because blending a facet's filter at each of its corners costs more than a buffer.
+        facets, around = fans.touched
+        filtered, out = (empty(x, len(rows), weight.shape[1]) for rows in (facets, around))
+        kernels.filter_facets((len(facets) + 1) // 2, facets, coefficients, x, weight, filtered)
+        weighted_sum(len(out), around.offsets, around.sources, around.mean_weights, filtered, out)
         return out
 
     @staticmethod
@@ -134,10 +135,12 @@ class _Facet2Vertex(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, coefficients = ctx.saved_tensors
         learned = ctx.needs_input_grad[2]
-        dx = empty(x, *x.shape)
-        dcoefficients = empty(x, len(x) * learned, len(weight))
-        parts, partial = partial_sums(weight, len(x))
-        inputs = ctx.fans.rows, ctx.fans.corners.inverse_counts, coefficients, x, weight
-        outputs = dx, dcoefficients, partial, empty(x, parts, weight.shape[1])
+        facets, around = ctx.fans.touched
+        dx, dcoefficients = empty(x, *x.shape), empty(x, len(x) * learned, len(weight))
+        if len(facets) < len(x):
+            dx, dcoefficients = dx.zero_(), dcoefficients.zero_()
+        parts, partial = partial_sums(weight, len(facets))
+        inputs = facets, ctx.fans.rows, around.inverse_counts, coefficients, x, weight
+        outputs = dx, dcoefficients, partial, empty(x, 2 * parts, weight.shape[1])
         kernels.facet2vertex_backward(parts, *inputs, grad.contiguous(), learned, *outputs)
         return dx, total(partial, parts), dcoefficients if learned else None, None

@@ -52,9 +52,7 @@ def neighbour_pool(
     x = features("x", x, neighbours.source_count, "C")
     if mode == "max":
         return _Maximum.apply(x, neighbours)
-    return _WeightedSum.apply(
-        x, neighbours, neighbours.inverse_counts.index_select(0, neighbours.rows)
-    )
+    return _WeightedSum.apply(x, neighbours, neighbours.mean_weights)
 
 
 def interpolate(

@@ -11,7 +11,7 @@ from scipy.spatial.transform import Rotation
 from o3d_picasso.io import Scan
 from o3d_picasso.transforms.clutter import paste
 from o3d_picasso.transforms.prepare import Prepared, merge_vertices
-from o3d_picasso.transforms.signatures import heat_signatures
+from o3d_picasso.transforms.signatures import eigenbasis, heat_signatures
 from o3d_picasso.transforms.threads import serial_blas
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -63,9 +63,20 @@ def augment(
     if settings.remesh and rng.random() < REMESHED:
         cell = settings.remesh * rng.uniform(1 / 3, 1)
         scan = merge_vertices(scan, np.floor(scan.points / cell + rng.random(3)))[0]
+        if scan.basis is not None:  # parts that touched have fused, as they do in real scans
+            scan.basis = eigenbasis(scan)
+    scan = vary(scan, settings, rng)
+    if scan.signatures is not None and rng.random() < settings.drop_heat:
+        scan.signatures = np.zeros_like(scan.signatures)  # so that the network heeds the shape too
+    return scan
+
+
+@serial_blas()
+def vary(scan: Scan, settings: Augmentation, rng: np.random.Generator) -> Scan:
+    """The changes that keep every vertex: one view of a scan, to train on or to vote."""
     if settings.warp or settings.inflate:
         scan = _deform(scan, settings, rng)
-    scan = reorient(scan, settings, rng)
+    scan = _reorient(scan, settings, rng)
     scan.points += rng.normal(0, settings.shift, 3).astype(np.float32)
     if settings.jitter:
         scan.points += settings.jitter * rng.standard_normal(scan.points.shape, np.float32)
@@ -74,18 +85,13 @@ def augment(
         noise = settings.color_noise * rng.standard_normal(scan.colors.shape, np.float32)
         scan.colors = (scan.colors + shift + noise).clip(0, 1)
     if scan.basis is not None:
-        # Parts of other relative sizes, or no signature at all, make the network heed the shape too.
         field = np.tanh(scan.basis[:, 1 : 1 + MODES] @ rng.normal(0, 0.5 / np.sqrt(MODES), MODES))
         growth = np.exp(settings.heat_noise * rng.random() * field)
-        scan.signatures = heat_signatures(scan, scan.basis, growth) * (
-            rng.random() >= settings.drop_heat
-        )
+        scan.signatures = heat_signatures(scan, scan.basis, growth)
     return scan
 
 
-@serial_blas()
-def reorient(scan: Scan, settings: Augmentation, rng: np.random.Generator) -> Scan:
-    """The same vertices under a random linear map: one view of a scan, to train on or to vote."""
+def _reorient(scan: Scan, settings: Augmentation, rng: np.random.Generator) -> Scan:
     turn = Rotation.from_rotvec([*rng.normal(0, settings.tilt, 2), 0])
     if settings.rotate == "vertical":
         turn *= Rotation.from_rotvec([0, 0, rng.uniform(0, 2 * np.pi)])
