@@ -33,7 +33,9 @@ def assert_trains(network, given):
 
 @pytest.mark.parametrize(("depth", "millions"), [(2, 1.77), (4, 2.20)])
 def test_the_reconstruction_has_the_specified_size(depth, millions):
-    network = nn.PicassoNet(13, nn.PicassoSettings(depth=depth, facet_features=()))
+    network = nn.PicassoNet(
+        13, nn.PicassoSettings(depth, vertex_features=("xyz", "color"), facet_features=())
+    )
     assert sum(p.numel() for p in network.parameters()) / 1e6 == pytest.approx(millions, abs=0.006)
 
 

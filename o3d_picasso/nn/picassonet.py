@@ -42,8 +42,8 @@ class PicassoSettings:
     decoder_widths: tuple[int, ...] = (128, 128, 256, 256)
     decoder_depth: int = 0
     stem_width: int = 48
-    vertex_features: tuple[VertexFeature, ...] = ("xyz", "color")
-    facet_features: tuple[FacetFeature, ...] = ()
+    vertex_features: tuple[VertexFeature, ...] = ("xyz",)
+    facet_features: tuple[FacetFeature, ...] = ("shape", "bend", "normal", "color")
     facet_basis: Literal["mixture", "harmonics"] = "mixture"
     components: int = 12
     point_kernel: Literal["fuzzy", "hard", "harmonics"] = "fuzzy"
@@ -51,7 +51,7 @@ class PicassoSettings:
     max_neighbours: int = 64
     pooling: MeshPooling = "max"
     placement: Placement = "mean"
-    activation: Activation = "elu"
+    activation: Activation = "relu"
     label_smoothing: float = 0.0
 
     def __post_init__(self) -> None:
