@@ -40,6 +40,7 @@ pipeline:
   batch_size: 4
   learning_rate: 0.005
   weight_decay: 0.05
+  settle_norms: true
   num_workers: 1
   votes: 16
   main_log_dir: ./logs/human_body

@@ -169,6 +169,18 @@ def test_an_interrupted_run_continues_to_the_same_weights(scans, config, monkeyp
     torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
 
 
+def test_settling_changes_the_norms_statistics_and_no_weight(scans):
+    runs = [
+        pipeline_for(scans, "picassonet_demo", f"--pipeline.settle_norms={on}", logs=on)
+        for on in ("false", "true")
+    ]
+    for run in runs:
+        run.run_train()
+    plain, settled = (checkpoint.read(run.load_ckpt())["model_state_dict"] for run in runs)
+    changed = {key.rpartition(".")[2] for key in plain if not torch.equal(plain[key], settled[key])}
+    assert changed == {"running_mean", "running_var", "num_batches_tracked"}
+
+
 def test_another_runs_checkpoints_are_never_overwritten(scans):
     first = pipeline_for(scans, "picassonet_demo")
     first.run_train()

@@ -44,7 +44,7 @@ def read_scan(path: str | Path) -> Scan:
         raise InputError(f"{path}: {error.strerror}") from None
     except Exception as error:  # the parser raises whatever a damaged file leads it into
         raise InputError(
-            f"{path} is truncated, or is not a PLY file that can be read: {error!r}"
+            f"{path} is truncated, is not PLY, or is binary with mixed polygon sizes: {error!r}"
         ) from None
     if points is None:
         raise InputError(f"{path} has no vertices")

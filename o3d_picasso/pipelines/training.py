@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from pydantic import NonNegativeInt, PositiveInt
+from torch.optim.swa_utils import update_bn
 from torch.utils.tensorboard import SummaryWriter
 
 from o3d_picasso import options
@@ -31,6 +32,7 @@ class PipelineOptions(Optimization):
 
     batch_size: PositiveInt = 4
     num_workers: NonNegativeInt = 2
+    settle_norms: bool = False
     val_every: PositiveInt = 1
     votes: PositiveInt = 1
     main_log_dir: str = "./logs"
@@ -80,7 +82,8 @@ class Trainer:
         if not epochs:
             return
         steps = samples.steps_per_epoch(settings.batch_size)
-        batches = samples.batches(epochs, settings.batch_size, settings.num_workers)
+        passes = range(epochs.start, epochs.stop + settings.settle_norms)
+        batches = samples.batches(passes, settings.batch_size, settings.num_workers)
         with SummaryWriter(self.logs / "tensorboard") as writer, progress_bar() as bar:
             for title, text in notes.items():
                 writer.add_text(title, "\n".join(f"    {line}" for line in text.splitlines()))
@@ -101,6 +104,9 @@ class Trainer:
                 curves = {f"loss/{name}": value for name, value in losses.items()}
                 curves["learning_rate"] = float(self.scheduler.get_last_lr()[0])
                 self.scheduler.step()
+                if settings.settle_norms and self.epoch == settings.max_epoch:
+                    # Running statistics remember only the last few batches: average a whole pass.
+                    update_bn(batches, self.network, next(self.network.parameters()).device)
 
                 line = f"Epoch {self.epoch}/{settings.max_epoch}  loss {sum(losses.values()):.4f}"
                 if validate and (
