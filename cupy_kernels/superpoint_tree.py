@@ -1,6 +1,6 @@
 """Superpoint merging: size-weighted average linkage by nearest-neighbour chain, in float64.
 
-The distance matrix has one spare row and column, and its rows are padded to whole blocks of lanes.
+The distance matrix is padded to whole blocks of lanes, with at least one spare row and column.
 `matrix` and `cells` are that one memory, as blocks and as scalars; so are `closed` and `is_closed`.
 
 A merge rewrites the union's row, and no column. Any other row catches up when it is next read, by
@@ -27,21 +27,30 @@ from cupy_kernels.runtime.language import (
 from cupy_kernels.runtime.launch import item_kernel, row_kernel
 
 FAR = 1e200
-ROWS_TOGETHER = 16  # share each block of columns while it is in cache
 SIZE, HEIGHT, NODE, BIRTH = range(4)  # the columns of `clusters`
 
 
 @row_kernel
-def pairwise_distances(group: int, scores: Array, columns: Array, matrix: Array) -> None:
-    """`columns` is `scores` transposed within each block of LANES rows."""
-    blocks = len(columns) // width(scores)
-    for block in range(blocks):
-        for row in range(group * ROWS_TOGETHER, min((group + 1) * ROWS_TOGETHER, len(scores))):
+def pairwise_distances(
+    turn: int, scores: Array, columns: Array, matrix: Array, cells: Array
+) -> None:
+    """LANES rows up to the diagonal, and their mirror image. The longest rows come first.
+
+    `columns` is `scores` transposed within each block of LANES rows.
+    """
+    blocks = len(scores) // LANES
+    first, stride = (blocks - 1 - turn) * LANES, len(scores)
+    for block in range(blocks - turn):
+        for row in range(first, first + LANES):
             total = splat(f64(0))
             for d in range(width(scores)):
                 difference = load(columns, block * width(scores) + d, 0) - scores[row, d]
                 total += difference * difference
             store(matrix, row * blocks + block, 0, sqrt(total))
+        sync_lanes()
+        for column in range(block * LANES, min((block + 1) * LANES, first)):
+            for row in lane_range(first, first + LANES):
+                cells[column * stride + row] = cells[row * stride + column]
 
 
 @helper

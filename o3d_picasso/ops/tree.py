@@ -41,14 +41,12 @@ def superpoint_tree(
     if count < 2:
         return merges
 
-    blocks = count // LANES + 1
+    blocks = (count // LANES + 1) | 1  # odd, or a column would crowd into a few cache sets
     padded = pad(scores, (0, 0, 0, blocks * LANES - count)).contiguous()
     columns = padded.view(blocks, LANES, -1).mT.contiguous().view(-1, LANES)
-    matrix = empty(scores, (count + 1) * blocks, LANES, dtype=torch.float64)
-    kernels.pairwise_distances(
-        count // kernels.ROWS_TOGETHER + 1, padded[: count + 1], columns, matrix
-    )
-    matrix.view(count + 1, -1).fill_diagonal_(kernels.FAR)
+    matrix = empty(scores, len(padded) * blocks, LANES, dtype=torch.float64)
+    kernels.pairwise_distances(blocks, padded, columns, matrix, matrix.view(-1))
+    matrix.view(len(padded), -1).fill_diagonal_(kernels.FAR)
 
     slots = torch.arange(blocks * LANES, dtype=torch.float64, device=scores.device)
     closed = (slots >= count).double() * kernels.FAR
