@@ -31,8 +31,17 @@ def spconv_layer(voxels, x, weight):
     return work
 
 
-def agree(ours, theirs):
-    torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-3 * float(theirs.abs().max()))
+def agrees_with(peer):
+    """On several threads, spconv's CPU build gets a few rows wrong: compare with it on one."""
+
+    def check(ours, _):
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1)
+        theirs = peer()
+        torch.set_num_threads(threads)
+        torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-3 * float(theirs.abs().max()))
+
+    return check
 
 
 def rows(mesh):
@@ -46,7 +55,8 @@ def rows(mesh):
             )
             forward = partial(ops.submanifold_conv, x.detach(), weight.detach(), on)
             title = f"Sparse convolution, {len(on):,} voxels, C = {width}"
-            yield Row(title, forward, {"spconv": spconv_layer(on, x, weight)}, agree)
+            peer = spconv_layer(on, x, weight)
+            yield Row(title, forward, {"spconv": peer}, agrees_with(peer))
             out = ops.submanifold_conv(x, weight, on)
             backward = partial(
                 torch.autograd.grad, out, (x, weight), torch.randn_like(out), retain_graph=True

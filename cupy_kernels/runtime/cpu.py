@@ -22,7 +22,7 @@ from cupy_kernels.runtime.cpu_types import claim, unpacker
 from cupy_kernels.runtime.launch import Build, Kernel
 from cupy_kernels.runtime.signature import Signature, bind
 
-SHARES_PER_THREAD = 8  # enough to even out uneven rows
+SHARES_PER_THREAD = 32  # so that little is left when the first thread runs out
 HEADER = 3  # words before the arguments: the next unclaimed item, the count and a share's size
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 

@@ -99,7 +99,7 @@ def coarsen(
     coarse = mesh
     # The kernels take no collapsed facets, and isolated vertices must not count against the target.
     whole, used = _survivors(mesh, cluster)
-    if not (whole.all() and used.all()):
+    if whole.count_nonzero() < len(whole) or used.count_nonzero() < len(used):
         coarse, cluster, representatives = _compact(mesh, cluster, whole, used, targets)
     while any(size > count for size, count in zip(coarse.sizes, targets, strict=True)):
         coarse, step, kept = _contract(coarse, targets, *settings)
