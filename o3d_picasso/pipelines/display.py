@@ -4,7 +4,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 NAMES = "OA mAcc mIoU Acc IoU AP AP50 AP25 mCov mWCov mPrec mRec Cov WCov Prec Rec"
@@ -44,7 +44,7 @@ def headline(scores: dict[str, Any]) -> str:
 
 
 def show_scores(scores: dict[str, Any]) -> None:
-    table = Table("Class", caption="in percent")
+    table = Table(Column("Class", overflow="fold"), caption="in percent", box=None)
     for key in next(iter(scores["per_class"].values())):
         table.add_column(TITLES[key], justify="right")
     for name, row in scores["per_class"].items():
