@@ -26,9 +26,7 @@ class Result:
     instances: Int32[np.ndarray, "N"] | None = None  # -1 outside them
     instance_labels: Int32[np.ndarray, "P"] | None = None
     confidences: Float32[np.ndarray, "P"] | None = None
-    boxes: Float64[np.ndarray, "P 2 3"] | None = (
-        None  # lowest and highest corner, in the scan's frame
-    )
+    boxes: Float64[np.ndarray, "P 2 3"] | None = None  # lowest and highest corner
 
 
 class Segmenter(ABC):

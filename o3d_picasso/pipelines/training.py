@@ -2,8 +2,9 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -90,28 +91,19 @@ class Trainer:
             task = bar.add_task(
                 "Training", total=settings.max_epoch * steps, completed=self.epoch * steps
             )
-            for epoch in epochs:
+            for _ in epochs:
                 started = time.perf_counter()
-                self.network.train()
-                losses: dict[str, float] = defaultdict(float)
-                for step, batch in enumerate(islice(batches, steps)):
-                    for name, value in self._step(
-                        batch, (epoch + step / steps) / settings.max_epoch
-                    ).items():
-                        losses[name] += value / steps
-                    bar.advance(task)
-                self.epoch = epoch + 1
+                losses = self._epoch(batches, steps, partial(bar.advance, task))
+                is_last = self.epoch == settings.max_epoch
                 curves = {f"loss/{name}": value for name, value in losses.items()}
                 curves["learning_rate"] = float(self.scheduler.get_last_lr()[0])
                 self.scheduler.step()
-                if settings.settle_norms and self.epoch == settings.max_epoch:
+                if settings.settle_norms and is_last:
                     # Running statistics remember only the last few batches: average a whole pass.
                     update_bn(batches, self.network, next(self.network.parameters()).device)
 
                 line = f"Epoch {self.epoch}/{settings.max_epoch}  loss {sum(losses.values()):.4f}"
-                if validate and (
-                    self.epoch % settings.val_every == 0 or self.epoch == settings.max_epoch
-                ):
+                if validate and (self.epoch % settings.val_every == 0 or is_last):
                     scores = validate()
                     curves |= {f"val/{k}": v for k, v in scores.items() if isinstance(v, float)}
                     line += f"  validation: {headline(scores)}"
@@ -122,6 +114,20 @@ class Trainer:
                 for name, value in curves.items():
                     writer.add_scalar(name, value, self.epoch)
                 say(f"{line}  ({time.perf_counter() - started:.1f} s)")
+
+    def _epoch(
+        self, batches: Iterator[Batch], steps: int, advance: Callable[[], None]
+    ) -> dict[str, float]:
+        """Trains on the next `steps` batches, and returns each loss term's mean."""
+        self.network.train()
+        losses: dict[str, float] = defaultdict(float)
+        for step, batch in enumerate(islice(batches, steps)):
+            progress = (self.epoch + step / steps) / self.settings.max_epoch
+            for name, value in self._step(batch, progress).items():
+                losses[name] += value / steps
+            advance()
+        self.epoch += 1
+        return losses
 
     def _step(self, batch: Batch, progress: float) -> dict[str, float]:
         parameters = self.optimizer.param_groups[0]["params"]
