@@ -92,7 +92,7 @@ def test_a_binary_file_cut_anywhere_is_an_error(tmp_path):
 
 
 def test_public_files_match_open3d(shared):
-    for name in "assimp/PLY/cube.ply", "open3d/knot.ply", "happly/platonic_shelf_ascii.ply":
+    for name in "assimp/PLY/cube.ply", "open3d/knot.ply", "assimp/PLY/cube_binary.ply":
         path = shared / "formats" / name
         ours, theirs = read_scan(path), o3d.io.read_triangle_mesh(str(path))
         np.testing.assert_allclose(ours.points, theirs.vertices, atol=1e-4)
