@@ -61,3 +61,8 @@ def scramble(x: Scalar) -> Scalar:
     x = ((x ^ (x >> 31)) & 0x7FFFFFFF) * 0x2C1B3C6D
     x = ((x ^ (x >> 29)) & 0x7FFFFFFF) * 0x297A2D39
     return (x ^ (x >> 27)) & 0x7FFFFFFF
+
+
+@helper
+def between(points: Array, i: Scalar, j: Scalar) -> tuple[Scalar, Scalar, Scalar]:
+    return points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]

@@ -1,7 +1,10 @@
-"""A stable counting sort in three steps. Each part of the keys has its own run of `cursors`."""
+"""Groups equal keys: a stable counting sort in three steps, and a hash table for whole rows.
 
-from cupy_kernels.common import share
-from cupy_kernels.runtime.language import Array
+In the sort, each part of the keys has its own run of `cursors`.
+"""
+
+from cupy_kernels.common import scramble, share
+from cupy_kernels.runtime.language import Array, Scalar, helper, width
 from cupy_kernels.runtime.launch import item_kernel
 
 
@@ -33,3 +36,29 @@ def place_keys(part: int, keys: Array, count: int, cursors: Array, order: Array)
         at = part * count + keys[i]
         slot = cursors[at]
         cursors[at], order[slot] = slot + 1, i
+
+
+@item_kernel
+def number_rows(_: int, rows: Array, table: Array, numbers: Array, firsts: Array) -> None:
+    """Numbers the distinct rows as they appear. `table` is a power of two long, and full of -1."""
+    count = 0
+    for i in range(len(rows)):
+        code = 0
+        for column in range(width(rows)):
+            code = scramble((code << 31) + rows[i, column])
+        slot = code & (len(table) - 1)
+        while table[slot] >= 0 and not same_rows(rows, i, table[slot]):
+            slot = (slot + 1) & (len(table) - 1)
+        if table[slot] < 0:
+            table[slot], numbers[i], firsts[count] = i, count, i
+            count += 1
+        else:
+            numbers[i] = numbers[table[slot]]
+
+
+@helper
+def same_rows(rows: Array, i: Scalar, j: Scalar) -> Scalar:
+    same = True
+    for column in range(width(rows)):
+        same = same & (rows[i, column] == rows[j, column])
+    return same

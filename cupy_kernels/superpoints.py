@@ -3,14 +3,9 @@
 The two sweeps over sorted edges are serial by nature. They take one item, on CPU tensors.
 """
 
-from cupy_kernels.common import adjugate, facet_of
+from cupy_kernels.common import adjugate, between, facet_of
 from cupy_kernels.runtime.language import Array, Scalar, f32, f64, float_bits, helper, i64, sqrt
 from cupy_kernels.runtime.launch import item_kernel
-
-
-@helper
-def between(points: Array, i: Scalar, j: Scalar) -> tuple[Scalar, Scalar, Scalar]:
-    return points[j, 0] - points[i, 0], points[j, 1] - points[i, 1], points[j, 2] - points[i, 2]
 
 
 @item_kernel

@@ -7,7 +7,7 @@ from shapes import blob, nasty, proves, sheet
 
 from cupy_kernels import superpoints as kernels
 from o3d_picasso import ops
-from o3d_picasso.ops.superpoints import cloud_normals
+from o3d_picasso.ops.normals import cloud_normals
 
 
 def segment(points, normals, edges, k, min_size):
@@ -68,7 +68,7 @@ def test_a_cloud_is_segmented_by_the_same_rules_on_inward_normals(device):
     normals = np.array([np.linalg.eigh(np.cov(array[row].T))[1][:, 0] for row in nearest])
     normals *= np.sign((normals * (0.5 - array)).sum(1, keepdims=True))
     near = ops.knn_search(points.to(device), 11)
-    found = cloud_normals(near, torch.stack([near.rows, near.sources], 1))
+    found = cloud_normals(near)
     np.testing.assert_allclose(found.cpu(), normals, atol=1e-4)
     edges = [(a, b) for a, row in enumerate(nearest.tolist()) for b in row]
     assert ops.superpoints(points.to(device)).tolist() == segment(array, normals, edges, 0.01, 20)

@@ -24,6 +24,7 @@ from o3d_picasso.ops.search import Neighbours, knn_search, range_search
 from o3d_picasso.ops.sparse_convolution import inverse_conv, strided_conv, submanifold_conv
 from o3d_picasso.ops.superpoints import superpoints
 from o3d_picasso.ops.tree import superpoint_tree
+from o3d_picasso.ops.triangulation import triangulate
 from o3d_picasso.ops.voxels import Voxelisation, Voxels, voxelise
 
 __all__ = [
@@ -58,6 +59,7 @@ __all__ = [
     "superpoint_tree",
     "superpoints",
     "texture_moments",
+    "triangulate",
     "vertex2facet",
     "vertex2vertex",
     "voxelise",

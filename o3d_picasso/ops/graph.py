@@ -71,6 +71,14 @@ def group_by(keys: Int32[Tensor, "E"], count: int) -> Graph:
     return Graph(offsets, order, len(keys))
 
 
+def distinct_rows(rows: Int32[Tensor, "N C"]) -> tuple[Int32[Tensor, "N"], Int32[Tensor, "K"]]:
+    """Each row's number among the K distinct ones, in order of appearance, and their first rows."""
+    table = indices(rows, 1 << (3 * len(rows) // 2).bit_length()).fill_(-1)
+    numbers, firsts = indices(rows, len(rows)), indices(rows, len(rows))
+    kernels.number_rows(1, rows, table, numbers, firsts)
+    return numbers, firsts[: int(numbers.max()) + 1 if len(rows) else 0]
+
+
 def group_by_sorting(keys: Int32[Tensor, "E"], count: int) -> Graph:
     ordered, order = keys.sort(stable=True)
     offsets = torch.searchsorted(ordered, arange(keys, count + 1), out_int32=True)

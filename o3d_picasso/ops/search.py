@@ -38,6 +38,10 @@ class Neighbours(Graph):
     queries: Float[Tensor, "Q 3"]
     radius: float
 
+    @property
+    def edges(self) -> Int32[Tensor, "E 2"]:
+        return torch.stack([self.rows, self.sources], 1)
+
     @cached_property
     def displacements(self) -> Float[Tensor, "E 3"]:
         """From the query to the neighbour."""

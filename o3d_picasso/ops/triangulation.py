@@ -1,0 +1,44 @@
+"""A surface through the points of a cloud."""
+
+import torch
+from jaxtyping import Float, Int32
+from torch import Tensor
+
+from cupy_kernels import triangulation as kernels
+from o3d_picasso.ops.normals import cloud_normals
+from o3d_picasso.ops.search import knn_search
+from o3d_picasso.ops.tensors import coordinates, empty, indices
+
+NEIGHBOURS = 16
+SPARSEST = 6  # times the usual neighbourhood's radius: points farther apart are strays
+
+
+def triangulate(points: Float[Tensor, "N 3"], *, room: bool = True) -> Int32[Tensor, "M 3"]:
+    """Triangles between nearby points of one scan, wound consistently.
+
+    A `room` is in metres with z up, and its triangles face its inside.
+
+    Gaps stay holes, a stray point gets no triangle, and creases may be slightly non-manifold.
+    """
+    points = coordinates("points", points)
+    points = (points - points[:1]).float()
+    count = len(points)
+    if count < 3:
+        return indices(points, 0, 3)
+    near = knn_search(points, NEIGHBOURS + 1)
+    normals = cloud_normals(near, room)
+    # A small cloud's rows are padded with the point itself, which spares a build for each size.
+    found = near.sources.view(count, -1)
+    neighbours = found[:, :1].repeat(1, NEIGHBOURS)
+    neighbours[:, : found.shape[1] - 1] = found[:, 1:]
+    # On a regular grid four points share a circle: small weights choose the diagonal.
+    chance = torch.rand(count, generator=torch.Generator().manual_seed(0)).to(points.device)
+    weights = 0.05 * chance * near.distances.view(count, -1)[:, 1].square()
+    reach = SPARSEST * float(near.distances.view(count, -1)[:, -1].median())
+    apexes = indices(points, count, NEIGHBOURS)
+    flat, kept = empty(points, count, 3 * NEIGHBOURS), torch.empty_like(apexes, dtype=torch.bool)
+    kernels.find_umbrellas(count, points, normals, weights, neighbours, reach, flat, apexes)
+    kernels.confirm_triangles(count, neighbours, apexes, kept)
+    slots = kept.view(-1).nonzero()[:, 0]
+    corners = (slots // NEIGHBOURS).int(), neighbours.view(-1)[slots], apexes.view(-1)[slots]
+    return torch.stack(corners, 1)
