@@ -1,4 +1,4 @@
-"""Generated meshes for the demo and the tests: a few solids standing on a floor, in metres."""
+"""Meshes that a network learns in seconds: a few solids standing on a floor, in metres."""
 
 from functools import cache
 from pathlib import Path
@@ -7,8 +7,7 @@ import numpy as np
 from scipy.spatial import ConvexHull, Delaunay
 from scipy.spatial.transform import Rotation
 
-from o3d_picasso.io.ply import write_scan
-from o3d_picasso.io.scan import Scan
+from o3d_picasso.io import Scan, write_scan
 
 # A solid is the unit ball of a norm. Each gets a random colour, so only its shape tells its class.
 NORMS = {

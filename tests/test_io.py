@@ -3,9 +3,10 @@ import pytest
 
 o3d = pytest.importorskip("open3d")
 
+from solids import solids
+
 from o3d_picasso import InputError, Scan, read_scan, write_scan
 from o3d_picasso.io import read_class_names, replacing
-from o3d_picasso.io.solids import solids
 
 POLYGONS = """ply
 format ascii 1.0
@@ -68,7 +69,7 @@ def test_polygons_become_triangles_that_keep_their_labels(tmp_path, saved):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "truncated"),
+        ("", "empty"),
         (POLYGONS[:-10], "truncated"),
         (POLYGONS[:-4], "truncated"),
         (POLYGONS[:100], "truncated"),

@@ -1,7 +1,8 @@
 """Scans, and the files that hold them."""
 
 from o3d_picasso.io.files import read_class_names, replacing, write_instances, write_json
-from o3d_picasso.io.ply import read_scan, write_scan
+from o3d_picasso.io.formats import read_scan, scans_in
+from o3d_picasso.io.ply import write_scan
 from o3d_picasso.io.scan import Scan
 
 __all__ = [
@@ -9,6 +10,7 @@ __all__ = [
     "read_class_names",
     "read_scan",
     "replacing",
+    "scans_in",
     "write_instances",
     "write_json",
     "write_scan",

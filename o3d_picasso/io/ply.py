@@ -1,125 +1,158 @@
-"""PLY files with `label`, `instance` and `superpoint` properties."""
+"""PLY files with `label`, `instance`, `confidence` and `superpoint` properties.
 
-import io
+The permissively licensed readers drop such properties, or refuse binary polygons of mixed sizes.
+"""
+
 import json
 import re
-from collections.abc import Mapping, Sequence
+import struct
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float32, Int
 
-from o3d_picasso.errors import InputError
+from o3d_picasso.io.columns import RGB, fans, from_columns, named
 from o3d_picasso.io.files import replacing
 from o3d_picasso.io.scan import Scan
 
-RGB = ("red", "green", "blue")
-PLY_TYPES = {"f4": "float", "f8": "double", "u1": "uchar", "i4": "int"}
+PLY_TYPES = {
+    **{"i1": "char", "u1": "uchar", "i2": "short", "u2": "ushort"},
+    **{"i4": "int", "u4": "uint", "f4": "float", "f8": "double"},
+}
+CODES = {name: code for code, name in PLY_TYPES.items()}  # other names, such as int32, are NumPy's
+ORDERS: dict[str, Any] = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 
-Columns = dict[str, np.ndarray]
+
+class Property(NamedTuple):
+    name: str
+    declared: np.dtype
+    stored: np.dtype
+    length: np.dtype | None  # as stored, if it is a list
 
 
-def read_scan(path: str | Path) -> Scan:
-    """Reads a PLY mesh or cloud, keeping its vertices' order. Polygons become fans of triangles."""
-    from trimesh.exchange.ply import load_ply  # slow to import
+def read_ply(path: Path) -> Scan:
+    content = path.read_bytes()
+    end = re.search(rb"(?m)^[ \t]*end_header[ \t]*\r?\n", content[:1_000_000])
+    if not end or not content[:20].lstrip(b"\xef\xbb\xbf \r\n").lower().startswith(b"ply"):
+        raise ValueError("it has no PLY header")
+    header, body = content[: end.start()].decode(errors="replace"), memoryview(content)[end.end() :]
+    is_text, layout = _layout(header)
+    if is_text:  # once parsed, it is a binary file in which everything is a double
+        from o3d_picasso.io.text import numbers
 
-    path = Path(path)
-    if path.suffix.lower() != ".ply":
-        raise InputError(f"{path}: only PLY files can be read")
-    try:
-        content = _without_blank_lines(path.read_bytes())
-        header = content[: content.index(b"end_header")].decode(errors="replace")
-        file, declared = (
-            io.BytesIO(content),
-            re.findall(r"^element\s+(\S+)\s+[1-9]", header, re.MULTILINE),
-        )
-        elements = load_ply(file, fix_texture=False, skip_materials=True)["metadata"]["_ply_raw"]
-        if set(declared) - set(elements):
-            raise ValueError("an element is missing")
-        vertex, face = (_columns(elements.get(name)) for name in ("vertex", "face"))
-        points = np.column_stack([vertex[axis] for axis in "xyz"]) if vertex else None
-        faces, polygon = _triangulate(face) if face else (None, None)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except Exception as error:  # the parser raises whatever a damaged file leads it into
-        raise InputError(
-            f"{path} is truncated, is not PLY, or is binary with mixed polygon sizes: {error!r}"
-        ) from None
-    if points is None:
-        raise InputError(f"{path} has no vertices")
-    face_labels = _property(face, "label")
-    return Scan(
-        points=points.astype(points.dtype.newbyteorder("=")),
-        faces=faces,
-        colors=_colors(vertex),
-        labels=_property(vertex, "label"),
-        face_labels=None if face_labels is None else face_labels[polygon],
-        instances=_property(vertex, "instance"),
-        superpoints=_property(vertex, "superpoint"),
-        name=str(path),
+        body = memoryview(numbers(bytes(body)).tobytes())
+    elements, at = {}, 0
+    for name, count, properties in layout:
+        elements[name], at = _element(body, at, count, properties) if count else ({}, at)
+    if is_text and at < len(body):
+        raise ValueError("it has more values than its header declares")
+
+    face, found = elements.get("face", {}), _comments(header)
+    if face:
+        sides, corners = face.get("vertex_indices") or face["vertex_index"]
+        triangles, polygon = (None, slice(None)) if (sides == 3).all() else fans(sides)
+        found["faces"] = corners.reshape(-1, 3) if triangles is None else corners.ravel()[triangles]
+        if (labels := named(face, "label")) is not None:
+            found["face_labels"] = labels[polygon]
+    return from_columns(elements.get("vertex", {}), **found)
+
+
+def _layout(header: str) -> tuple[bool, list[tuple[str, int, list[Property]]]]:
+    """Whether the body is text, and each element's name, count and properties."""
+    order: Any = None
+    layout = []
+    for keyword, *words in filter(None, map(str.split, header.lower().splitlines())):
+        if keyword == "format":
+            order = ORDERS[words[0]]
+        elif keyword == "element":
+            layout.append((words[0], int(words[1]), list[Property]()))
+        elif keyword == "property":
+            is_list = words[0] == "list"
+            kinds = [
+                np.dtype(CODES.get(word, word)) for word in (words[1:3] if is_list else words[:1])
+            ]
+            stored = [
+                np.dtype("f8") if order == "=" else kind.newbyteorder(order) for kind in kinds
+            ]
+            name = "_".join(words[3 if is_list else 1 :])
+            layout[-1][2].append(
+                Property(name, kinds[-1], stored[-1], stored[0] if is_list else None)
+            )
+    return order == "=", layout
+
+
+def _element(
+    body: memoryview, at: int, count: int, properties: list[Property]
+) -> tuple[dict[str, Any], int]:
+    """Each property's column, or a list's lengths and values; and where the element ends."""
+    least = sum((each.length or each.stored).itemsize for each in properties)
+    if not 0 <= count * least <= len(body) - at:
+        raise ValueError(f"{count} entries were promised, but the file ends before them")
+    # Usually every row is laid out like the first.
+    fields: list[Any] = []
+    (sizes,), _ = _walk(body, at, 1, properties)
+    for number, (each, size) in enumerate(zip(properties, sizes[:, 1], strict=True)):
+        fields += [(f"n{number}", each.length)] if each.length else []
+        fields.append((f"v{number}", each.stored, (size,) if each.length else ()))
+    rows = np.frombuffer(
+        body, fields, min(count, (len(body) - at) // np.dtype(fields).itemsize), at
     )
-
-
-def _without_blank_lines(content: bytes) -> bytes:
-    """The parser takes each line of a header or of an ASCII body for an entry."""
-    end = content.index(b"end_header")
-    end = len(content) if re.search(rb"format\s+ascii", content[:end]) else end
-    return re.sub(rb"\n\s*\n", b"\n", content[:end]) + content[end:]
-
-
-def _columns(element: Mapping[str, Any] | None) -> Columns:
-    """An element's properties by lower-case name, each with one row for each of its entries."""
-    if not element or not element["length"]:
-        return {}
-    columns = {}
-    for name, kind in element["properties"].items():
-        column = element["data"][name]
-        if column.dtype.names:  # a binary list: its length, then its items
-            if (column["f0"] != column["f0"][0]).any():
-                raise ValueError("binary faces must all have the same number of corners")
-            column = column["f1"]
-        if column.dtype != object:
-            column = column.reshape(element["length"], -1) if "," in kind else column.ravel()
-        elif "," not in kind:
-            raise ValueError(f"some entries lack their {name}")
-        if len(column) != element["length"]:
-            raise ValueError(f"{element['length']} entries were promised, but {len(column)} found")
-        columns[name.lower()] = column
-    return columns
-
-
-def _property(columns: Columns, name: str) -> np.ndarray | None:
-    """CloudCompare saves a property with the prefix `scalar_`."""
-    return next(
-        (columns[key] for key in (name, f"{name}s", f"scalar_{name}") if key in columns), None
-    )
-
-
-def _triangulate(face: Columns) -> tuple[Int[np.ndarray, "M 3"], Int[np.ndarray, "M"]]:
-    """The triangles, and the polygon that each came from."""
-    polygons = face["vertex_indices"] if "vertex_indices" in face else face["vertex_index"]
-    if polygons.dtype == object:
-        sides, corners = np.array([len(p) for p in polygons]), np.concatenate(list(polygons))
-    elif polygons.shape[1] == 3:
-        return polygons, np.arange(len(polygons))
+    lengths = {i: rows[f"n{i}"] for i, each in enumerate(properties) if each.length}
+    if len(rows) == count and all((column == column[0]).all() for column in lengths.values()):
+        values, at = [rows[f"v{i}"] for i in range(len(properties))], at + rows.nbytes
     else:
-        sides, corners = np.full(len(polygons), polygons.shape[1]), polygons.ravel()
-    if sides.min() < 3:
-        raise ValueError("a face has fewer than three corners")
-    polygon = np.repeat(np.arange(len(sides)), sides - 2)
-    first = (sides.cumsum() - sides)[polygon]
-    second = np.arange(len(polygon)) + 2 * polygon + 1
-    return corners[np.column_stack([first, second, second + 1])], polygon
+        spans, at = _walk(body, at, count, properties)
+        lengths = {i: spans[:, i, 1] for i in lengths}
+        values = [_gather(body, spans[:, i], each.stored) for i, each in enumerate(properties)]
+    columns = {}
+    for i, (each, column) in enumerate(zip(properties, values, strict=True)):
+        if each.stored.kind == "f" and (each.declared.kind == "f" or (column % 1 == 0).all()):
+            # Text may hold survey coordinates that its declared floats cannot.
+            wide = each.stored.itemsize == 8 and (np.abs(column) > 1e3).any()
+            column = column.astype(
+                np.int64 if each.declared.kind != "f" else "f8" if wide else each.declared
+            )
+        columns[each.name] = (lengths[i], column) if each.length else column
+    return columns, at
 
 
-def _colors(vertex: Columns) -> Float32[np.ndarray, "N 3"] | None:
-    if not all(name in vertex for name in RGB):
-        return None
-    colors = np.column_stack([vertex[name] for name in RGB])
-    if colors.dtype.kind == "f" and not (colors > 1).any():
-        return colors.astype(np.float32)
-    return colors.astype(np.float32) / (65535 if (colors > 255).any() else 255)
+def _walk(
+    body: memoryview, at: int, count: int, properties: list[Property]
+) -> tuple[np.ndarray, int]:
+    """Where each property of each row starts and how many values it has, as [count, properties, 2]."""
+    steps = [
+        (
+            each.length and struct.Struct(each.length.str[0].replace("|", "=") + each.length.char),
+            each.stored.itemsize,
+        )
+        for each in properties
+    ]
+    spans: list[int] = []
+    for length, itemsize in steps * count:
+        size = 1
+        if length:
+            size, at = int(length.unpack_from(body, at)[0]), at + length.size
+        spans += at, size
+        at += size * itemsize
+        if size < 0 or at > len(body):
+            raise ValueError("a list runs past the end of the file")
+    return np.array(spans).reshape(count, -1, 2), at
+
+
+def _gather(body: memoryview, spans: np.ndarray, kind: np.dtype) -> np.ndarray:
+    starts, sizes = spans[:, 0], spans[:, 1] * kind.itemsize
+    places = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
+    return np.frombuffer(body, np.uint8)[places].view(kind)
+
+
+def _comments(header: str) -> dict[str, Any]:
+    """What `write_scan` notes in the header."""
+    names = re.findall(r'(?m)^comment class \d+ (".*")\s*$', header)
+    found: dict[str, Any] = {"class_names": tuple(map(json.loads, names))}
+    if match := re.search(r"(?m)^comment up (-?[xyz]), unit ([\d.e+-]+) m", header):
+        found |= {"up": match[1], "unit": float(match[2])}
+    return found
 
 
 def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) -> None:
@@ -130,6 +163,7 @@ def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) ->
     for name, column in (
         ("label", scan.labels),
         ("instance", scan.instances),
+        ("confidence", scan.confidences),
         ("superpoint", scan.superpoints),
     ):
         if column is not None:
@@ -141,8 +175,12 @@ def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) ->
 
     header = ["ply", "format binary_little_endian 1.0"]
     # Readers look for the header's end in any line, so the word must not appear in a name.
-    quoted = (json.dumps(name).replace("end_header", "end\\u005fheader") for name in class_names)
+    quoted = (
+        json.dumps(name).replace("end_header", "end\\u005fheader")
+        for name in class_names or scan.class_names
+    )
     header += [f"comment class {label} {name}" for label, name in enumerate(quoted)]
+    header.append(f"comment up {scan.up}, unit {scan.unit} m")
     blocks = []
     for element, columns in elements.items():
         rows = len(next(iter(columns.values())))
@@ -158,4 +196,4 @@ def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) ->
         blocks.append(np.rec.fromarrays(list(fields.values()), dtype=layout))
     with replacing(Path(path)) as file:
         file.write("\n".join([*header, "end_header\n"]).encode("ascii"))
-        file.writelines(block.tobytes() for block in blocks)
+        file.writelines(block.data for block in blocks)

@@ -4,15 +4,32 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Float32, Int, Int32
+from jaxtyping import Bool, Float, Float32, Float64, Int, Int32
 
 from o3d_picasso.errors import InputError
 
-PER_VERTEX = ("points", "colors", "labels", "instances", "superpoints", "basis", "signatures")
+PER_VERTEX = (
+    *("points", "colors", "labels", "instances", "superpoints", "confidences"),
+    *("basis", "signatures"),
+)
+MAX_VERTICES = 500_000_000
+MAX_FACES = 700_000_000  # three times this still fits a 32-bit index
+MAX_COORDINATE = 1e12
+UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "ft": 0.3048, "in": 0.0254}
+# For each axis that may point up, the axes that become x, y and z. None of these mirrors a scan.
+UP_AXES = {
+    **{"z": ("x", "y", "z"), "y": ("x", "-z", "y"), "x": ("y", "z", "x")},
+    **{"-z": ("x", "-y", "-z"), "-y": ("x", "z", "-y"), "-x": ("z", "y", "-x")},
+}
 
 
 def numbered(ids: Int[np.ndarray, "N"]) -> Int32[np.ndarray, "N"]:
     """The same groups, numbered from 0. Any negative id becomes -1."""
+    if ids.max(initial=0) < 8 * len(ids):  # a table is faster than a sort
+        shifted = ids.clip(min=-1).astype(np.intp) + 1
+        present = np.bincount(shifted, minlength=1) > 0
+        present[0] = True
+        return (present.cumsum(dtype=np.int32) - 2).take(shifted)
     inverse = np.unique(np.append(ids.clip(min=-1), -1), return_inverse=True)[1]
     return inverse[:-1].astype(np.int32) - 1
 
@@ -31,12 +48,26 @@ class Scan:
     basis: Float32[np.ndarray, "N K"] | None = None  # the Laplacian's, for heat signatures
     signatures: Float32[np.ndarray, "N S"] | None = None
     name: str = "the scan"
+    confidences: Float32[np.ndarray, "N"] | None = None  # of predicted labels
+    class_names: tuple[str, ...] = ()
+    up: str = "z"  # the axis of `points` that points up
+    unit: float = 1.0  # their unit, in metres
 
     def __post_init__(self) -> None:
         wide = np.asarray(self.points).dtype != np.float32
         self.points = self._checked("points", np.float64 if wide else np.float32, None, 3)
         self.faces = self._checked("faces", np.int32, None, 3)
         count = len(self.points)
+        if count > MAX_VERTICES or len(self.triangles) > MAX_FACES:
+            raise InputError(
+                f"{self.name} is past the limit of {MAX_VERTICES:,} vertices and {MAX_FACES:,} faces"
+            )
+        if self.up not in UP_AXES or not 0 < self.unit < np.inf:
+            raise InputError(
+                f"{self.name}: up must be one of {', '.join(UP_AXES)} and the unit positive,"
+                f" not {self.up} and {self.unit}"
+            )
+        self.confidences = self._checked("confidences", np.float32, count)
         self.colors = self._checked("colors", np.float32, count, 3)
         self.labels = self._checked("labels", np.int32, count)
         self.instances = self._checked("instances", np.int32, count)
@@ -53,6 +84,53 @@ class Scan:
         """`faces`, or none of them for a cloud."""
         return np.empty((0, 3), np.int32) if self.faces is None else self.faces
 
+    def columns(self) -> dict[str, Any]:
+        """The arrays that have a row for each vertex."""
+        return {key: value for key in PER_VERTEX if (value := getattr(self, key)) is not None}
+
+    def scored_labels(self) -> Int32[np.ndarray, "rows"]:
+        """What the scan is scored on: its faces' labels, or else its vertices'."""
+        labels = self.labels if self.face_labels is None else self.face_labels
+        return np.full(len(self.points), -1, np.int32) if labels is None else labels
+
+    def vertex_labels(self) -> Int32[np.ndarray, "N"]:
+        """`labels`, or else for each vertex the label of one of its faces."""
+        if self.labels is not None:
+            return self.labels
+        labels = np.full(len(self.points), -1, np.int32)
+        if self.face_labels is not None:
+            labels[self.triangles[self.face_labels >= 0]] = self.face_labels[
+                self.face_labels >= 0, None
+            ]
+        return labels
+
+    def finite(self) -> Bool[np.ndarray, "N"]:
+        """Which vertices have coordinates. It is an error if none has, or if any is vast."""
+        x, y, z = np.isfinite(self.points).T
+        if not (finite := x & y & z).any():
+            raise InputError(f"{self.name} has no vertex with finite coordinates")
+        reach = np.abs(self.points if finite.all() else self.points[finite]).max()
+        if reach > MAX_COORDINATE:
+            raise InputError(
+                f"{self.name} has the coordinate {reach:g}, past the limit of {MAX_COORDINATE:g}"
+            )
+        return finite
+
+    def upright(self) -> Float64[np.ndarray, "N 3"]:
+        """A copy of the points, in metres and with z up."""
+        points = np.empty(self.points.shape)
+        for column, axis in enumerate(UP_AXES[self.up]):
+            factor = np.float64(-self.unit if "-" in axis else self.unit)
+            np.multiply(self.points[:, "xyz".index(axis[-1])], factor, out=points[:, column])
+        return points
+
+    def area_vectors(
+        self, which: Bool[np.ndarray, "M"] | slice = slice(None)
+    ) -> Float[np.ndarray, "K 3"]:
+        """Each face's normal times its area."""
+        a, b, c = (self.points.take(corner, 0) for corner in self.triangles[which].T)
+        return np.cross(b - a, c - a) / 2
+
     def distinct_instances(self) -> Int32[np.ndarray, "N"] | None:
         """The instances numbered from 0. Files may count them within each class, so classes differ."""
         if self.instances is None:
@@ -62,12 +140,21 @@ class Scan:
             np.where(self.instances < 0, -1, (self.instances.astype(np.int64) << 32) + labels)
         )
 
+    def boxes(self, groups: Int[np.ndarray, "N"]) -> Float64[np.ndarray, "P 2 3"]:
+        """The lowest and highest corner of each group of vertices. -1 is no group."""
+        boxes = np.full((groups.max(initial=-1) + 1, 2, 3), [[np.inf], [-np.inf]])
+        inside = groups >= 0
+        for axis in range(3):
+            members = groups[inside], self.points[inside, axis].astype(float)
+            np.fmin.at(boxes[:, 0, axis], *members)
+            np.fmax.at(boxes[:, 1, axis], *members)
+        return boxes
+
     def take(self, kept: Int[np.ndarray, "K"], index: Int[np.ndarray, "N"]) -> "Scan":
         """The vertices `kept`. `index` is each old vertex's new one, or -1 to drop its faces."""
-        columns = {key: getattr(self, key) for key in PER_VERTEX}
-        changes = {key: value[kept] for key, value in columns.items() if value is not None}
+        changes = {key: column.take(kept, 0) for key, column in self.columns().items()}
         if self.faces is not None:
-            a, b, c = index[self.faces.T]
+            a, b, c = (index.take(corner) for corner in self.faces.T)
             whole = (a != b) & (b != c) & (a != c) & (a >= 0) & (b >= 0) & (c >= 0)
             changes["faces"] = np.stack([a[whole], b[whole], c[whole]], 1)
             if self.face_labels is not None:

@@ -1,0 +1,153 @@
+"""Point clouds: text, NumPy, PCD and LAS."""
+
+import logging
+import re
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float
+
+from o3d_picasso.errors import InputError
+from o3d_picasso.io.columns import RGB, from_columns
+from o3d_picasso.io.scan import Scan
+
+log = logging.getLogger(__name__)
+
+SEPARATORS = bytes.maketrans(b',;\t|"', b"     ")
+
+
+def read_text(path: Path) -> Scan:
+    """The line above the first row of numbers may name the columns. Any before it are skipped."""
+    from o3d_picasso.io.text import table
+
+    content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+    lines = content[:1_000_000].splitlines(keepends=True)
+    first = next((i for i, line in enumerate(lines) if _is_row(line)), None)
+    if first is None:
+        raise InputError(
+            f"{path} has no rows of x, y and z: it must be UTF-8 text with a point a line"
+        )
+    body = re.sub(rb"#[^\r\n]*", b"", content[sum(map(len, lines[:first])) :])
+    body = body.replace(b'","', b";")
+    if _has_decimal_commas(body[:10_000]):
+        body = body.replace(b",", b".")
+    body = body.translate(SEPARATORS)
+    rows = table(body, len(body[:10_000].splitlines()[0].split()), first + 1)
+    headers = [line for line in lines[:first] if line.translate(SEPARATORS).strip()]
+    names = _names(headers[-1].decode(errors="replace")) if headers else []
+    if not {"x", "y", "z"} <= set(names):
+        return _unnamed(rows, path)
+    if len(names) != len(rows):
+        raise InputError(
+            f"{path}: the header names {len(names)} columns, but the rows have {len(rows)}"
+        )
+    return from_columns(dict(zip(names, rows, strict=True)))
+
+
+def _is_row(line: bytes) -> bool:
+    try:
+        return (
+            len([float(word) for word in line.partition(b"#")[0].translate(SEPARATORS).split()]) > 2
+        )
+    except ValueError:
+        return False
+
+
+def _has_decimal_commas(sample: bytes) -> bool:
+    """Whether something else parts the columns."""
+    fields = re.split(rb"[ \t;|]+", sample.splitlines()[0].strip(b' \t;|"'))
+    return len(fields) > 2 and not any(
+        field.startswith(b",") or field.endswith(b",") for field in fields
+    )
+
+
+def _names(header: str) -> list[str]:
+    """Without units in brackets, as in `X (m)`."""
+    header = re.sub(r"[(\[].*?[)\]]", "", header.lower().strip().lstrip("#/"))
+    names = re.split(r"[,;\t|]" if re.search(r"[,;\t|]", header) else r"\s", header)
+    return [name for each in names if (name := each.strip(' "'))]
+
+
+def _unnamed(columns: Float[np.ndarray, "C N"], path: Path) -> Scan:
+    """x, y and z, then colours if exactly one run of three columns can be those."""
+    finite = columns[:, np.isfinite(columns).all(0)][:, :: 1 + columns.shape[1] // 100_000]
+    starts = [
+        start for start in range(3, len(columns) - 2) if _can_be_colors(finite[start : start + 3])
+    ]
+    if len(starts) > 1:  # labels and intensities are whole numbers too, but on another scale
+        tops = finite.max(1, initial=0)
+        starts = [
+            at for at in starts if np.ptp(tops[at : at + 3]) < 0.6 * max(tops[at : at + 3])
+        ] or starts
+    named = dict(zip("xyz", columns, strict=False))
+    if len(starts) == 1:
+        named |= zip(RGB, columns[starts[0] :], strict=False)
+    elif starts:
+        log.warning(
+            f"{path}: it is unclear which of the {len(columns)} columns are colours, so none are read."
+            " Name the columns, as in a first line of: x y z intensity red green blue"
+        )
+    return from_columns(named)
+
+
+def _can_be_colors(columns: Float[np.ndarray, "3 N"]) -> bool:
+    top = columns.max(initial=0)
+    if (columns < 0).any() or top > 65535:
+        return False
+    if top <= 1:
+        return not np.allclose(np.linalg.norm(columns, axis=0), 1, atol=0.01)  # or else normals
+    return bool((columns == columns.round()).all())
+
+
+def read_npy(path: Path) -> Scan:
+    array = np.load(path)
+    if array.dtype.names:
+        return from_columns({name: array[name].ravel() for name in array.dtype.names})
+    if array.ndim != 2 or not 3 <= array.shape[1] <= 64:
+        raise InputError(
+            f"{path} has the shape {array.shape}, and not a row of x, y, z for each point"
+        )
+    return _unnamed(array.T, path)
+
+
+def read_pcd(path: Path) -> Scan:
+    import open3d as o3d
+
+    with path.open("rb") as file:
+        header = file.read(10_000)
+        if re.search(
+            rb"(?m)^DATA\s+ascii", header
+        ):  # Open3D would invent any rows that are missing
+            rows = [
+                line.split()
+                for line in (header + file.read()).partition(b"\nDATA")[2].splitlines()[1:]
+            ]
+            lengths = [len(row) for row in rows if row]
+            promised = re.search(rb"(?m)^POINTS\s+(\d+)", header)
+            if len(set(lengths)) != 1 or (promised and len(lengths) < int(promised[1])):
+                raise ValueError("some of its points are missing")
+    with o3d.utility.VerbosityContextManager(o3d.utility.VerbosityLevel.Error):
+        cloud = o3d.t.io.read_point_cloud(str(path), format="pcd")
+    if cloud.is_empty():
+        raise ValueError("Open3D finds no points in it")
+    columns: dict[str, np.ndarray] = {}
+    for name, values in cloud.point.items():
+        names = {"positions": "xyz", "colors": RGB}.get(name, [name])
+        columns |= dict(zip(names, values.numpy().T.copy(), strict=False))
+    return from_columns(columns)
+
+
+def read_las(path: Path) -> Scan:
+    try:
+        import laspy
+    except ImportError:
+        raise InputError(f'{path}: LAS and LAZ files need pip install "laspy[lazrs]"') from None
+    with laspy.open(path) as file:
+        promised, las = file.header.point_count, file.read()
+    if len(las.points) < promised:
+        raise ValueError(f"{promised} points were promised, but {len(las.points)} found")
+    names = ["x", "y", "z", *las.point_format.extra_dimension_names]
+    if "red" in las.point_format.dimension_names and any(np.any(las[name]) for name in RGB):
+        names += RGB
+    labels = {"label": np.asarray(las.classification)} if np.any(las.classification) else {}
+    return from_columns(labels | {name: np.asarray(las[name]) for name in names})
