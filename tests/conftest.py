@@ -25,6 +25,19 @@ if "PYTEST_XDIST_WORKER" in os.environ:  # the workers already fill the cores
     torch.set_num_threads(1)
 
 
+@pytest.fixture(autouse=True, scope="session")
+def private_cache(tmp_path_factory):
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture
+def scans(tmp_path):
+    from solids import write_solids
+
+    write_solids(tmp_path / "scans", train=4, test=2)
+    return tmp_path / "scans"
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

@@ -9,10 +9,10 @@ from shapes import blob, nasty
 
 pytest.importorskip("pydantic")
 
+from solids import _sphere, solids
+
 from o3d_picasso import InputError, Scan
-from o3d_picasso.io.solids import _sphere, solids
 from o3d_picasso.transforms import Augmentation, Preparation, augment, collate, prepare, vary
-from o3d_picasso.transforms.loader import Samples
 from o3d_picasso.transforms.signatures import eigenbasis, heat_signatures
 
 EVERYTHING = Augmentation(
@@ -157,13 +157,57 @@ def test_collation_keeps_scans_apart():
     ]
 
 
-def test_batches_depend_on_the_epoch_but_not_on_the_workers(tmp_path):
-    files, rng = [tmp_path / str(i) for i in range(3)], np.random.default_rng(0)
-    for file in files:
-        file.write_bytes(pickle.dumps(prepare(solids(rng), Preparation())))
-    samples = Samples(files, EVERYTHING, seed=1)
-    alone, shared = (
-        [b.points.tolist() for b in samples.batches(range(2), 2, workers)] for workers in (0, 2)
+def test_voxelising_does_not_depend_on_the_order_of_the_vertices():
+    scan, rng = solids(np.random.default_rng(0)), np.random.default_rng(1)
+    order = rng.permutation(len(scan.points))
+    a, b = (
+        prepare(s, Preparation(voxel_size=0.08)) for s in (scan, scan.take(order, order.argsort()))
     )
-    assert alone == shared and len(alone) == 4
-    assert samples[0, 1].points.tolist() != samples[1, 1].points.tolist()
+    np.testing.assert_allclose(a.scan.points, b.scan.points, atol=1e-6)
+    np.testing.assert_array_equal(a.source[order], b.source)
+
+
+def test_large_triangles_are_subdivided_without_cracks():
+    corners = np.array([[0, 0, 0], [4, 0, 0], [4, 0.7, 0], [0, 1, 0]], float)
+    scan = Scan(
+        corners, [[0, 1, 2], [0, 2, 3]], corners / 4, labels=[0, 0, 1, 1], face_labels=[5, 6]
+    )
+    prepared = prepare(scan, Preparation("centred", max_edge=0.3))
+    fine = prepared.scan
+    edges = np.sort(np.c_[fine.faces.ravel(), np.roll(fine.faces, 1, 1).ravel()])
+    lengths = np.linalg.norm(np.subtract(*fine.points[edges.T]), axis=1)
+    assert (
+        lengths.max() <= 0.3
+        and len(fine.points) - len(np.unique(edges, axis=0)) + len(fine.faces) == 1
+    )
+    assert np.bincount(fine.face_labels, fine.area_vectors()[:, 2])[5:] == pytest.approx([1.4, 2])
+    np.testing.assert_allclose(fine.colors, (fine.points + corners.mean(0)) / 4, atol=1e-6)
+    assert fine.labels[prepared.source].tolist() == [0, 0, 1, 1] and set(fine.labels) == {-1, 0, 1}
+    with pytest.raises(InputError, match="check its units"):
+        prepare(replace(scan, points=1e4 * corners), Preparation(max_edge=0.3))
+
+
+@pytest.mark.parametrize("frame", ["room", "shape"])
+def test_a_cloud_is_meshed_and_every_point_has_a_vertex(frame):
+    cloud = replace(solids(np.random.default_rng(0)), faces=None)
+    prepared = prepare(cloud, Preparation(frame, voxel_size=0.01), needs_faces=True)
+    assert len(prepared.scan.faces) > 1.7 * len(prepared.scan.points) and prepared.source.min() == 0
+    assert (prepared.scan.labels[prepared.source] == cloud.labels).mean() > 0.98
+
+
+def test_a_room_that_is_wound_inside_out_is_turned():
+    scan = solids(np.random.default_rng(0))
+    turned = prepare(replace(scan, faces=scan.faces[:, ::-1]), Preparation()).scan
+    np.testing.assert_array_equal(turned.faces, prepare(scan, Preparation()).scan.faces)
+
+
+@pytest.mark.parametrize("up", ["x", "y", "z", "-x", "-y", "-z"])
+def test_any_axis_can_be_up_without_mirroring(up):
+    turned = Scan(np.eye(3), up=up, unit=0.001).upright()
+    assert turned["xyz".index(up[-1]), 2] == (-0.001 if "-" in up else 0.001)
+    assert np.linalg.det(turned) > 0
+
+
+def test_vast_coordinates_are_refused():
+    with pytest.raises(InputError, match="past the limit of 1e"):
+        prepare(Scan(np.eye(3) * 1e30), Preparation())

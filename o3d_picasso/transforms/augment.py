@@ -10,7 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from o3d_picasso.io import Scan
 from o3d_picasso.transforms.clutter import paste
-from o3d_picasso.transforms.prepare import Prepared, merge_vertices
+from o3d_picasso.transforms.prepare import Prepared
+from o3d_picasso.transforms.resample import merge_vertices
 from o3d_picasso.transforms.signatures import eigenbasis, heat_signatures
 from o3d_picasso.transforms.threads import serial_blas
 
@@ -118,9 +119,8 @@ def _deform(scan: Scan, settings: Augmentation, rng: np.random.Generator) -> Sca
         points @ rng.normal(0, 1.5 / size, (3, WAVES)) + rng.uniform(0, 2 * np.pi, WAVES)
     )
     fields = waves @ rng.normal(0, np.sqrt(2 / WAVES), (WAVES, 4))
-    a, b, c = points[scan.triangles.T]
     normals = np.zeros_like(points)
-    np.add.at(normals, scan.triangles, np.cross(b - a, c - a)[:, None])
+    np.add.at(normals, scan.triangles, scan.area_vectors()[:, None])
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-30
     # Thin parts can grow much more than they can shrink.
     growth = np.maximum(fields[:, 3:], fields[:, 3:] / 3)

@@ -1,67 +1,88 @@
 """Training batches. Workers import only this layer, and never Open3D."""
 
 import os
-import pickle
-from collections.abc import Iterator
+import signal
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeAlias
 
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
+from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
 from o3d_picasso.nn import Batch
+from o3d_picasso.transforms import cache
 from o3d_picasso.transforms.augment import Augmentation, augment
 from o3d_picasso.transforms.collate import collate
 from o3d_picasso.transforms.prepare import Prepared
 
+Draw: TypeAlias = tuple[int, int]  # an epoch and a scan
 
-def _yield_to_training(_: int) -> None:
-    """A worker that displaces one training thread stalls all the others at their next barrier."""
+
+def in_workers(work: Any, keys: Iterable[Any], workers: int, **options: Any) -> Generator[Any]:
+    """`work[key]` for each key, in order. It returns any `InputError`, to be raised here intact."""
+    for result in DataLoader(
+        work, batch_size=None, sampler=keys, num_workers=workers, collate_fn=_unchanged, **options
+    ):
+        if isinstance(result, InputError):
+            raise result
+        yield result
+
+
+def _unchanged(result: Any) -> Any:
+    return result
+
+
+def _serve_training(_: int) -> None:
+    # The trainer hears these signals too, and needs its workers until it has saved.
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, signal.SIG_IGN)
+    # A worker that displaces one training thread stalls all the others at their next barrier.
     if hasattr(os, "nice"):
         os.nice(19)
 
 
 @dataclass
-class Samples(Dataset[Scan]):
+class Samples(Dataset[Batch | InputError]):
     """A draw depends on the seed, the epoch and the scan alone, whichever worker makes it."""
 
-    files: list[Path]  # each a pickled `Prepared`
+    entries: list[Path]  # in the cache
+    sizes: list[int]
     augmentation: Augmentation
     seed: int
 
-    def __getitem__(self, key: tuple[int, int]) -> Scan:
-        epoch, index = key
+    def __getitem__(self, draws: Sequence[Draw]) -> Batch | InputError:
+        try:
+            return self.batch(draws)
+        except InputError as error:
+            return error
+
+    def batch(self, draws: Sequence[Draw]) -> Batch:
+        return collate([self._sample(*draw) for draw in draws])
+
+    def _sample(self, epoch: int, index: int) -> Scan:
         rng = np.random.default_rng([self.seed, epoch, index + 1])
-        return augment(
-            self._read(index),
-            self.augmentation,
-            rng,
-            lambda: self._read(rng.integers(len(self.files))),
-        )
 
-    def _read(self, index: int | np.integer) -> Prepared:
-        return pickle.loads(self.files[index].read_bytes())
+        def donor() -> Prepared:
+            return cache.load(self.entries[rng.integers(len(self.entries))])
 
-    def steps_per_epoch(self, batch_size: int) -> int:
-        return -(-len(self.files) // batch_size)
+        return augment(cache.load(self.entries[index]), self.augmentation, rng, donor)
 
-    def batches(self, epochs: range, batch_size: int, workers: int) -> Iterator[Batch]:
-        """One stream over all `epochs`, so that workers start once and never wait for the next."""
+    def plan(self, epoch: int, batch_size: int, vertices: int | None = None) -> list[list[Draw]]:
+        """An epoch's batches. Each holds at most `vertices`, unless one scan alone has more."""
+        order = np.random.default_rng([self.seed, epoch]).permutation(len(self.entries))
+        batches: list[list[Draw]] = []
+        # Even batches: a last one of a single scan would upset the norms.
+        for part in np.array_split(order, -(-len(order) // batch_size)):
+            sizes = np.minimum(np.take(self.sizes, part), self.augmentation.max_vertices or np.inf)
+            for count in range(1, len(part) + 1):
+                if max(map(sum, np.array_split(sizes, count))) <= (vertices or np.inf):
+                    break
+            batches += [[(epoch, int(i)) for i in piece] for piece in np.array_split(part, count)]
+        return batches
 
-        def keys() -> Iterator[list[tuple[int, int]]]:
-            for epoch in epochs:
-                order = np.random.default_rng([self.seed, epoch]).permutation(len(self.files))
-                # Even batches: a last one of a single scan would upset the norms.
-                for part in np.array_split(order, self.steps_per_epoch(batch_size)):
-                    yield [(epoch, int(index)) for index in part]
-
-        return iter(
-            DataLoader(
-                self,
-                batch_sampler=keys(),
-                num_workers=workers,
-                collate_fn=collate,
-                worker_init_fn=_yield_to_training,
-            )
-        )
+    def batches(self, plan: Iterable[Sequence[Draw]], workers: int) -> Generator[Batch]:
+        """One stream for a whole run, so that workers start once and never wait for the next epoch."""
+        return in_workers(self, plan, workers, worker_init_fn=_serve_training)
