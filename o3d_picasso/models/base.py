@@ -7,11 +7,14 @@ import torch
 
 from o3d_picasso import inference, options
 from o3d_picasso.errors import InputError
+from o3d_picasso.inference import checkpoint
 from o3d_picasso.io import Scan
 from o3d_picasso.models.optimizer import Optimization, build_optimizer
 from o3d_picasso.nn import Batch
 from o3d_picasso.open3d_ml import BaseModel, own_options, split_name, to_scan
 from o3d_picasso.transforms import Prepared, augment
+
+FROM_THE_DATA = ("background", "class_weights", "scan_size")
 
 
 class SegmentationModel(BaseModel):
@@ -24,8 +27,19 @@ class SegmentationModel(BaseModel):
         super().__init__(**{"name": type(self).__name__, "ckpt_path": ckpt_path, **arguments})
         self.trans_point_sampler = None  # a closure, which cannot be pickled
         self.ckpt_path = ckpt_path
-        self.settings = options.parse(self.Segmenter.Settings, own_options(arguments), "model")
+        self.given = own_options(arguments)
+        inherited = self._inherited(ckpt_path) if ckpt_path else {}
+        self.settings = options.parse(
+            self.Segmenter.Settings, options.merged(inherited, self.given), "model"
+        )
         self._segmenter: inference.Segmenter | None = None
+
+    def _inherited(self, path: Any) -> dict[str, Any]:
+        """A checkpoint's settings, less those that came from its training data."""
+        stored = checkpoint.read(path)
+        if stored["model"] != self.Segmenter.name:
+            raise InputError(f"{path} holds {stored['model']}, not {self.Segmenter.name}")
+        return {key: value for key, value in stored["settings"].items() if key not in FROM_THE_DATA}
 
     @property
     def is_built(self) -> bool:
@@ -42,14 +56,13 @@ class SegmentationModel(BaseModel):
 
     def load(self, path: Any, device: torch.device | str | None = None) -> None:
         """Takes the weights, settings and classes of a checkpoint."""
-        segmenter = inference.load(path, device)
-        if not isinstance(segmenter, self.Segmenter):
-            raise InputError(f"{path} holds {segmenter.name}, not {self.Segmenter.name}")
-        self.adopt(segmenter)
+        self._inherited(path)
+        self.adopt(inference.load(path, device))
 
     def preprocess(self, data: Mapping[str, Any] | Scan, attr: Mapping[str, Any]) -> Prepared:
         settings = self.segmenter.settings if self.is_built else self.settings
-        return self.Segmenter.prepare(to_scan(data, attr.get("path", "the scan")), settings)
+        scan = to_scan(data, attr.get("path", "the scan"))
+        return self.Segmenter.prepare(scan, *self.Segmenter.preparation(settings))
 
     def transform(self, data: Prepared, attr: Mapping[str, Any]) -> Scan:
         training = split_name(attr["split"]) == "train"
@@ -71,8 +84,7 @@ class SegmentationModel(BaseModel):
 
     def inference_begin(self, data: Mapping[str, Any] | Scan) -> None:
         self._scan = to_scan(data)
-        self.segmenter.check(self._scan)
-        self._prepared = self.preprocess(self._scan, {})
+        self._prepared = self.segmenter.prepared(self._scan)
         self.eval()
 
     def inference_preprocess(self) -> Batch:

@@ -23,7 +23,7 @@ from o3d_picasso.nn.layers import (
     Vertex2Facet,
     Vertex2Vertex,
 )
-from o3d_picasso.nn.settings import check_least
+from o3d_picasso.nn.settings import check_least, class_weights
 from o3d_picasso.ops.decimation import Placement
 from o3d_picasso.ops.filters import HARMONICS
 from o3d_picasso.ops.pooling import MeshPooling
@@ -53,6 +53,7 @@ class PicassoSettings:
     placement: Placement = "mean"
     activation: Activation = "relu"
     label_smoothing: float = 0.0
+    class_weights: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         for key in "strides", "radii", "decoder_widths":
@@ -60,7 +61,8 @@ class PicassoSettings:
                 raise ValueError(
                     f"{key} needs one entry fewer than widths, which has {len(self.widths)}"
                 )
-        check_least(self, widths=2, radii=0, decoder_depth=0, label_smoothing=0)
+        zero = dict.fromkeys(["radii", "decoder_depth", "label_smoothing", "class_weights"], 0)
+        check_least(self, PicassoSettings, widths=2, **zero)
         if self.label_smoothing >= 1:
             raise ValueError(f"label_smoothing must be below 1, not {self.label_smoothing}")
         if not self.vertex_features and not self.facet_features:
@@ -171,6 +173,11 @@ class PicassoNet(nn.Module):
             for level in range(len(widths) - 1)
         )
         self.classifier = nn.Linear(rising[0], classes)
+        self.class_weights: Float[Tensor, "classes"]
+        weights = class_weights(settings.class_weights, classes)
+        self.register_buffer("class_weights", weights, persistent=False)
+        # For each weight that has an entry for every class: the axis, and where those entries start.
+        self.class_axes = {"classifier.weight": (0, [0]), "classifier.bias": (0, [0])}
 
     def forward(self, batch: Batch) -> Float[Tensor, "N classes"]:
         """Each vertex's logits."""
@@ -192,7 +199,7 @@ class PicassoNet(nn.Module):
             x = block(
                 torch.cat([ops.mesh_unpool(x, decimation), skip], 1), decimation.fine, coefficients
             )
-        return self.classifier(x)
+        return self.classifier(x).float()
 
     def losses(self, batch: Batch, progress: float = 1.0) -> dict[str, Tensor]:
         return self.losses_of(self(batch), batch)
@@ -212,8 +219,11 @@ class PicassoNet(nn.Module):
         total = cross_entropy(
             torch.cat(rows).T[None],
             truth[None],
+            self.class_weights,
             ignore_index=-1,
             reduction="none",
             label_smoothing=self.settings.label_smoothing,
         ).sum()
-        return {"semantic": total / (truth >= 0).sum().clamp(min=1)}
+        return {
+            "semantic": total / (self.class_weights[truth] * (truth >= 0)).sum().clamp(min=1e-9)
+        }

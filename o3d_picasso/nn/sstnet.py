@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from jaxtyping import Bool, Float, Int32, Int64
@@ -12,7 +13,7 @@ from o3d_picasso.errors import InputError
 from o3d_picasso.nn import sstnet_losses
 from o3d_picasso.nn.batch import Batch
 from o3d_picasso.nn.proposals import CliqueNet, ScoreNet, SplitClassifier, lower_corners, mlp
-from o3d_picasso.nn.settings import check_least
+from o3d_picasso.nn.settings import check_least, class_weights
 from o3d_picasso.nn.sparse_unet import SparseConv, SparseUNet, norm_relu
 from o3d_picasso.nn.sstnet_output import Grouping, Output, Proposals
 from o3d_picasso.ops.graph import group_by, one_each
@@ -29,6 +30,7 @@ class SSTSettings:
     widths: tuple[int, ...] = (32, 64, 96, 128, 160)
     blocks: int = 2
     color: bool = True
+    positions: Literal["absolute", "local"] = "absolute"
     split_widths: tuple[int, ...] = (256, 512, 512)
     keep_singletons: bool = True
     clique_net: bool = True
@@ -39,9 +41,10 @@ class SSTSettings:
     min_instance_points: int = 101
     split_from: float = 0.25
     score_from: float = 0.3125
+    class_weights: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
-        check_least(self, voxel_size=1e-9, split_from=0, score_from=0)
+        check_least(self, SSTSettings, voxel_size=1e-9, split_from=0, score_from=0, class_weights=0)
         if not self.widths or not self.split_widths:
             raise ValueError("widths and split_widths need at least one entry each")
         if not self.split_from <= self.score_from < 1:
@@ -57,7 +60,9 @@ class SSTNet(nn.Module):
         super().__init__()
         self.settings = settings = settings or SSTSettings()
         width = settings.widths[0]
-        self.stem = SparseConv(6 if settings.color else 3, width)
+        self.stem = SparseConv(
+            3 * settings.color + (5 if settings.positions == "local" else 3), width
+        )
         self.unet, self.activate = SparseUNet(settings.widths, settings.blocks), norm_relu(width)
         self.semantic_branch, self.offset_branch = (
             nn.Sequential(nn.Linear(width, width), norm_relu(width), nn.Linear(width, outputs))
@@ -74,13 +79,22 @@ class SSTNet(nn.Module):
         self.foreground: Bool[Tensor, "classes"]
         foreground = torch.tensor([label not in background for label in range(classes)])
         self.register_buffer("foreground", foreground, persistent=False)
+        self.class_weights: Float[Tensor, "classes"]
+        weights = class_weights(settings.class_weights, classes)
+        self.register_buffer("class_weights", weights, persistent=False)
+        # For each weight that has an entry for every class: the axis, and where those entries start.
+        self.class_axes = {
+            "semantic_branch.2.weight": (0, [0]),
+            "semantic_branch.2.bias": (0, [0]),
+            "split_classifier.layers.0.0.0.weight": (1, [width, node_width + width]),
+            "clique_net.layers.0.weight": (1, [width]),
+        }
 
     def forward(self, batch: Batch, progress: float = 1.0) -> Output:
         """Runs the stages that have begun at `progress`, the share of training that is done."""
         features = self.backbone(batch)
-        output = Output(
-            self.semantic_branch(features), self.offset_branch(features), self.foreground
-        )
+        logits, offsets = self.semantic_branch(features), self.offset_branch(features)
+        output = Output(logits.float(), offsets.float(), self.foreground)
         if progress >= self.settings.split_from and output.is_finite():
             output.grouping = self.group(batch, features, output)
             if progress >= self.settings.score_from:
@@ -90,7 +104,8 @@ class SSTNet(nn.Module):
     def losses(self, batch: Batch, progress: float = 1.0) -> dict[str, Tensor]:
         return self.losses_of(self(batch, progress), batch)
 
-    losses_of = staticmethod(sstnet_losses.losses)
+    def losses_of(self, output: Output, batch: Batch) -> dict[str, Tensor]:
+        return sstnet_losses.losses(output, batch, self.class_weights)
 
     def backbone(self, batch: Batch) -> Float[Tensor, "N C"]:
         points, scene = batch.points, sample_ids(batch.sizes, batch.points)
@@ -102,11 +117,13 @@ class SSTNet(nn.Module):
                 f" {self.settings.voxel_size}: check its units, and remove any far outliers"
             )
         grid = ops.voxelise(cells.int(), scene)
-        inputs = (
-            torch.cat([2 * batch.require("colors") - 1, points], 1)
-            if self.settings.color
-            else points
-        )
+        inputs = points
+        if self.settings.positions == "local":  # height, the place within a voxel, and occupancy
+            inputs = torch.cat(
+                [points[:, 2:], 2 * cells.frac() - 1, torch.ones_like(cells[:, :1])], 1
+            )
+        if self.settings.color:
+            inputs = torch.cat([2 * batch.require("colors") - 1, inputs], 1)
         x = self.stem(grid.average(inputs), grid.voxels)
         return grid.to_points(self.activate(self.unet(x, grid.voxels)))
 
@@ -129,9 +146,8 @@ class SSTNet(nn.Module):
         embedded = self.embed(ops.neighbour_pool(features, members, "mean"))
         nodes = forest.inherit(torch.cat([embedded, geometry], 1))
 
-        split_logits = self.split_classifier(
-            rows(nodes, forest.children.flatten()).unflatten(0, (-1, 2))
-        )
+        siblings = rows(nodes, forest.children.flatten()).unflatten(0, (-1, 2))
+        split_logits = self.split_classifier(self.around(siblings, siblings.mean(1, keepdim=True)))
         hub = forest.cut((split_logits > 0).all(0))
         if self.settings.keep_singletons:
             hub = torch.where(hub < 0, torch.arange(len(hub), device=hub.device), hub)
@@ -139,10 +155,18 @@ class SSTNet(nn.Module):
         hubs, hub_of = hub[candidates].unique(return_inverse=True)
         clique_logits = None
         if self.clique_net:
+            spokes, centres = rows(nodes, candidates), rows(nodes, hubs)
             clique_logits = self.clique_net(
-                rows(nodes, candidates), rows(nodes, hubs), hub_of.int()
+                self.around(spokes, centres[hub_of]), self.around(centres, centres), hub_of.int()
             )
         return Grouping(members, forest, split_logits, candidates, hubs, hub_of, clique_logits)
+
+    def around(self, nodes: Float[Tensor, "*Q D"], origins: Float[Tensor, "*Q D"]) -> Tensor:
+        """With local positions, nodes have their x and y measured from those of `origins`."""
+        if self.settings.positions == "absolute":
+            return nodes
+        plan = origins[..., -3:].detach() * origins.new_tensor([1, 1, 0])
+        return torch.cat([nodes[..., :-6], nodes[..., -6:] - torch.cat([plan, plan], -1)], -1)
 
     def propose(
         self, batch: Batch, features: Tensor, output: Output, grouping: Grouping
@@ -169,7 +193,7 @@ class SSTNet(nn.Module):
             logits = self.score_net(
                 rows(features, points), batch.points[points], proposal, len(sizes)
             )
-            confidences = logits.detach().sigmoid()
+            confidences = logits.detach().float().sigmoid()
         else:  # how sure the proposal's points are of its class
             sure = output.scores[points, labels[proposal]][:, None]
             confidences = ops.neighbour_pool(sure, group_by(proposal, len(sizes)), "mean")[:, 0]

@@ -20,12 +20,12 @@ def tally(
     return torch.bincount(a.long() * columns + b, minlength=rows * columns).view(rows, columns)
 
 
-def losses(output: Output, batch: Batch) -> dict[str, Tensor]:
+def losses(output: Output, batch: Batch, class_weights: Float[Tensor, "K"]) -> dict[str, Tensor]:
     labels, instances = batch.require("labels"), batch.require("instances")
     # From here on 0 is "no instance", which is all that a background class can have.
     instances = (instances + 1) * ((labels < 0) | output.foreground[labels])
     count = int(instances.max()) + 1 if len(instances) else 1
-    terms = {"semantic": semantic_loss(output.logits, labels)}
+    terms = {"semantic": semantic_loss(output.logits, labels, class_weights)}
     terms |= offset_losses(output.offsets, batch.points, instances, count)
     if output.grouping:
         terms |= grouping_losses(output.grouping, instances, count)
@@ -36,13 +36,16 @@ def losses(output: Output, batch: Batch) -> dict[str, Tensor]:
     return terms
 
 
-def semantic_loss(logits: Float[Tensor, "N K"], labels: Int64[Tensor, "N"]) -> Tensor:
-    """Cross-entropy plus Dice."""
+def semantic_loss(
+    logits: Float[Tensor, "N K"], labels: Int64[Tensor, "N"], class_weights: Float[Tensor, "K"]
+) -> Tensor:
+    """Weighted cross-entropy plus Dice."""
     labelled = labels >= 0
     truth = labels == torch.arange(logits.shape[1], device=labels.device)[:, None]
     log_scores = logits.T.log_softmax(0)  # PyTorch's softmax is slow along a short last axis
     scores = log_scores.exp() * labelled
-    entropy = -(log_scores * truth).sum() / labelled.sum().clamp(min=1)
+    mass = (truth.sum(1) * class_weights).sum().clamp(min=1e-9)
+    entropy = -((log_scores * truth).sum(1) * class_weights).sum() / mass
     dice = (2 * (scores * truth).sum(1) + 1e-5) / (scores.square().sum(1) + truth.sum(1) + 1.1e-4)
     return entropy + (1 - dice).mean() * labelled.any()
 
@@ -91,6 +94,6 @@ def score_targets(
 
 
 def _soft(logits: Tensor, targets: Tensor) -> Tensor:
-    return binary_cross_entropy_with_logits(logits, targets, reduction="sum") / max(
+    return binary_cross_entropy_with_logits(logits.float(), targets, reduction="sum") / max(
         logits.numel(), 1
     )

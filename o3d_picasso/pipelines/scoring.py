@@ -1,6 +1,6 @@
 """Scores results against a scan's own labels. Validation and testing share this."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -9,12 +9,6 @@ from o3d_picasso.inference import Result, Segmenter
 from o3d_picasso.io import Scan
 from o3d_picasso.metrics import ConfusionMatrix, Overlaps, average_precision, coverage
 from o3d_picasso.metrics.semantic import mean
-
-
-def labels_of(scan: Scan) -> np.ndarray:
-    """What a scan is scored on: its faces' labels, or else its vertices'."""
-    labels = scan.labels if scan.face_labels is None else scan.face_labels
-    return np.full(len(scan.points), -1, np.int32) if labels is None else labels
 
 
 class SemanticScorer:
@@ -26,7 +20,12 @@ class SemanticScorer:
 
     def add(self, scan: Scan, result: Result) -> None:
         on_faces = scan.face_labels is not None and result.face_labels is not None
-        self.confusion.add(labels_of(scan), result.face_labels if on_faces else result.labels)  # type: ignore[arg-type]
+        self.confusion.add(scan.scored_labels(), result.face_labels if on_faces else result.labels)  # type: ignore[arg-type]
+
+    def __iadd__(self, other: Self) -> Self:
+        """Pools the scans of another rank, or of another fold."""
+        self.confusion.counts += other.confusion.counts
+        return self
 
     def measures(self) -> tuple[dict[str, float], dict[str, np.ndarray]]:
         """The overall scores, and those of each class."""
@@ -70,6 +69,11 @@ class InstanceScorer(SemanticScorer):
         self.scenes.append(
             Overlaps.of(truth, true_labels, masks, result.instance_labels, result.confidences)
         )
+
+    def __iadd__(self, other: Self) -> Self:
+        self.classes = sorted({*self.classes, *other.classes})
+        self.scenes += other.scenes
+        return super().__iadd__(other)
 
     def measures(self) -> tuple[dict[str, float], dict[str, np.ndarray]]:
         overall, columns = super().measures()
