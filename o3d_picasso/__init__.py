@@ -13,6 +13,11 @@ _HOMES = {
     "InstanceSegmentation": "pipelines",
     "MeshSegmentation": "pipelines",
     "ScanFolder": "datasets",
+    "ScannetMesh": "datasets",
+    "S3DISMesh": "datasets",
+    "GeneratedRooms": "datasets",
+    "Visualizer": "vis.ml_visualizer",
+    "generate_room": "rooms",
 }
 
 

@@ -14,7 +14,7 @@ BUILDERS = ("open3d._ml3d.utils.builder", "ml3d.utils.builder")
 PLUGIN = {
     "MODEL": ("PicassoNet", "SSTNet"),
     "PIPELINE": ("MeshSegmentation", "InstanceSegmentation"),
-    "DATASET": ("ScanFolder",),
+    "DATASET": ("ScanFolder", "ScannetMesh", "S3DISMesh", "GeneratedRooms"),
 }
 
 

@@ -17,8 +17,10 @@ import torch
 
 pytest.importorskip("open3d")
 
+from runs import config_path
+from solids import write_solids
+
 from o3d_picasso.cli.config import bundled_configs
-from o3d_picasso.io.solids import write_solids
 
 ROOT = Path(__file__).parents[1]
 CLIENT = """
@@ -60,18 +62,18 @@ def assert_ran(folder):
     assert 0 < json.loads((run / "metrics.json").read_text())["oa"] <= 1
 
 
-@pytest.mark.parametrize("config", ["picassonet_demo", "sstnet_demo"])
+@pytest.mark.parametrize("config", ["picassonet_solids", "sstnet_solids"])
 def test_a_script_that_never_imports_the_plugin_trains_and_tests(tmp_path, config):
     write_solids(tmp_path / "scans", train=6, test=1)
     (tmp_path / "client.py").write_text(CLIENT)
-    python("client.py", bundled_configs()[config], cwd=tmp_path)
+    python("client.py", config_path(config), cwd=tmp_path)
     assert_ran(tmp_path)
 
 
 @pytest.mark.skipif(
     "OPEN3D_ML_SCRIPT" not in os.environ, reason="needs Open3D-ML's run_pipeline.py"
 )
-@pytest.mark.parametrize("config", ["picassonet_demo", "sstnet_demo"])
+@pytest.mark.parametrize("config", ["picassonet_solids", "sstnet_solids"])
 def test_the_unmodified_script(tmp_path, config):
     write_solids(tmp_path / "scans", train=6, test=1)
     flags = "--dataset_path scans --main_log_dir logs --max_epochs 2 --batch_size 3 --seed 3"
@@ -81,7 +83,7 @@ def test_the_unmodified_script(tmp_path, config):
             os.environ["OPEN3D_ML_SCRIPT"],
             "torch",
             "-c",
-            bundled_configs()[config],
+            config_path(config),
             *flags.split(),
             "--split",
             split,
@@ -120,7 +122,7 @@ def test_the_wheel_holds_the_hook_the_configs_and_every_source_file(tmp_path):
         p
         for package in ("o3d_picasso", "cupy_kernels")
         for p in (ROOT / package).rglob("*")
-        if p.suffix in (".py", ".cuh")
+        if p.suffix in (".py", ".cuh", ".pth")
     ]
     assert {path.relative_to(ROOT).as_posix() for path in sources} <= names
     assert {

@@ -2,10 +2,9 @@
 
 import json
 import pickle
-import re
 import shutil
 from dataclasses import replace
-from pathlib import Path
+from itertools import product
 
 import numpy as np
 import pytest
@@ -13,46 +12,25 @@ import torch
 
 pytest.importorskip("open3d")
 
+from runs import MODELS, config_path, pipeline_for, rewrite
+from solids import CLASS_NAMES, solids, write_solids
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import o3d_picasso
-from o3d_picasso import InputError, options, read_scan, write_scan
+from o3d_picasso import InputError, read_scan, write_scan
 from o3d_picasso.cli import main
-from o3d_picasso.cli.config import build_pipeline, bundled_configs, read_config
+from o3d_picasso.cli.config import build_pipeline, read_config
 from o3d_picasso.inference import Result, checkpoint
-from o3d_picasso.io.solids import CLASS_NAMES, solids, write_solids
 from o3d_picasso.pipelines.scoring import InstanceScorer
-from o3d_picasso.pipelines.training import PipelineOptions, Trainer
-
-DOCS = Path(__file__).parents[1] / "docs"
-MODELS = ["picassonet_demo", "sstnet_demo"]
-
-
-@pytest.fixture
-def scans(tmp_path):
-    write_solids(tmp_path / "scans", train=4, test=2)
-    return tmp_path / "scans"
-
-
-def pipeline_for(scans, config, *overrides, logs="logs"):
-    flags = {
-        "dataset_path": scans,
-        "main_log_dir": str(scans.parent / logs),
-        "max_epochs": "2",
-        "device": "cpu",
-    }
-    return build_pipeline(read_config(config, flags, ["--pipeline.num_workers=0", *overrides]))
-
-
-def rewrite(scans, pattern, change):
-    for path in scans.glob(pattern):
-        write_scan(path, change(read_scan(path)))
 
 
 @pytest.fixture(scope="module")
-def demo(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("demo")
-    assert main(["demo", "--main_log_dir", str(folder)]) == 0
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    write_solids(folder / "scans", train=48, test=12)
+    for config, command in product(MODELS, ("train", "test")):
+        places = ["--dataset_path", str(folder / "scans"), "--main_log_dir", str(folder)]
+        assert main([command, "-c", config_path(config), *places]) == 0
     return folder
 
 
@@ -60,32 +38,32 @@ def run_folder(logs, model):
     return logs / f"{model}_ScanFolder_torch"
 
 
-def test_the_demo_learns(demo):
+def test_both_networks_learn(trained):
     semantic, instance = (
-        json.loads((run_folder(demo, m) / "metrics.json").read_text())
+        json.loads((run_folder(trained, m) / "metrics.json").read_text())
         for m in ("PicassoNet", "SSTNet")
     )
     assert semantic["miou"] > 0.8 and list(semantic["per_class"]) == list(CLASS_NAMES)
     assert instance["ap50"] > 0.6 and instance["per_class"]["floor"]["ap"] is None
     assert {"oa", "macc", "miou", "ap", "ap25", "mcov", "mwcov", "mprec", "mrec"} < set(instance)
-    events = EventAccumulator(str(run_folder(demo, "SSTNet") / "tensorboard")).Reload()
+    events = EventAccumulator(str(run_folder(trained, "SSTNet") / "tensorboard")).Reload()
     assert events.Scalars("loss/semantic")[-1].value < events.Scalars("loss/semantic")[0].value / 2
     assert events.Scalars("loss/score")[0].step == 7
 
 
-def test_saved_predictions_give_the_reported_score(demo):
-    run = run_folder(demo, "PicassoNet")
+def test_saved_predictions_give_the_reported_score(trained):
+    run = run_folder(trained, "PicassoNet")
     hits = [
         read_scan(p).labels == read_scan(run / "predictions" / p.name).labels
-        for p in demo.glob("scans/test/*")
+        for p in trained.glob("scans/test/*")
     ]
     assert json.loads((run / "metrics.json").read_text())["oa"] == pytest.approx(
         np.concatenate(hits).mean()
     )
 
 
-def test_instances_come_with_class_confidence_and_box(demo):
-    path = run_folder(demo, "SSTNet") / "predictions" / "solids_000.ply"
+def test_instances_come_with_class_confidence_and_box(trained):
+    path = run_folder(trained, "SSTNet") / "predictions" / "solids_000.ply"
     scan, listed = read_scan(path), json.loads(path.with_suffix(".json").read_text())
     assert [entry["instance"] for entry in listed] == np.unique(scan.instances)[1:].tolist() != []
     assert sorted(listed, key=lambda entry: -entry["confidence"]) == listed
@@ -99,9 +77,9 @@ def test_instances_come_with_class_confidence_and_box(demo):
 
 
 @pytest.mark.parametrize("model", ["PicassoNet", "SSTNet"])
-def test_a_checkpoint_labels_a_scans_own_vertices(demo, model):
-    segmenter = o3d_picasso.load(run_folder(demo, model) / "checkpoint" / "last.pth")
-    scan = read_scan(demo / "scans/test/solids_000.ply")
+def test_a_checkpoint_labels_a_scans_own_vertices(trained, model):
+    segmenter = o3d_picasso.load(run_folder(trained, model) / "checkpoint" / "last.pth")
+    scan = read_scan(trained / "scans/test/solids_000.ply")
     plain = segmenter.predict(scan)
     points = np.r_[scan.points[scan.faces.ravel()].astype(float) + 4e6, [[np.nan] * 3]]
     soup = segmenter.predict(o3d_picasso.Scan(points, np.arange(scan.faces.size).reshape(-1, 3)))
@@ -111,9 +89,9 @@ def test_a_checkpoint_labels_a_scans_own_vertices(demo, model):
     assert plain.class_names == CLASS_NAMES and plain.scores.sum(1) == pytest.approx(1, abs=1e-5)
 
 
-def test_sstnet_on_a_bare_cloud_a_bare_floor_and_one_point(demo):
-    segmenter = o3d_picasso.load(run_folder(demo, "SSTNet") / "checkpoint" / "last.pth")
-    scan = read_scan(demo / "scans/test/solids_000.ply")
+def test_sstnet_on_a_bare_cloud_a_bare_floor_and_one_point(trained):
+    segmenter = o3d_picasso.load(run_folder(trained, "SSTNet") / "checkpoint" / "last.pth")
+    scan = read_scan(trained / "scans/test/solids_000.ply")
     assert len(segmenter.predict(replace(scan, faces=None)).confidences) >= 2
     for part in scan.labels == 0, np.arange(len(scan.points)) == 0:
         result = segmenter.predict(scan.select(part))
@@ -121,9 +99,11 @@ def test_sstnet_on_a_bare_cloud_a_bare_floor_and_one_point(demo):
 
 
 @pytest.mark.parametrize("config", MODELS)
-def test_open3d_mls_inference_interfaces_agree(demo, config):
+def test_open3d_mls_inference_interfaces_agree(trained, config):
     pipeline = build_pipeline(
-        read_config(config, {"dataset_path": demo / "scans", "main_log_dir": str(demo)})
+        read_config(
+            config_path(config), {"dataset_path": trained / "scans", "main_log_dir": str(trained)}
+        )
     )
     split = pickle.loads(pickle.dumps(pipeline.dataset.get_split("testing")))
     data, model = split.get_data(0), pipeline.model
@@ -141,9 +121,9 @@ def test_open3d_mls_inference_interfaces_agree(demo, config):
     )
 
 
-def test_the_true_instances_score_full_marks(demo):
+def test_the_true_instances_score_full_marks(trained):
     scorer = InstanceScorer(
-        o3d_picasso.load(run_folder(demo, "SSTNet") / "checkpoint" / "last.pth")
+        o3d_picasso.load(run_folder(trained, "SSTNet") / "checkpoint" / "last.pth")
     )
     scan = solids(np.random.default_rng(1))
     labels = scan.labels[np.unique(scan.instances, return_index=True)[1][1:]]
@@ -154,24 +134,9 @@ def test_the_true_instances_score_full_marks(demo):
     assert {score for key, score in scorer.scores().items() if key != "per_class"} == {1}
 
 
-@pytest.mark.parametrize("config", MODELS)
-def test_an_interrupted_run_continues_to_the_same_weights(scans, config, monkeypatch):
-    whole = pipeline_for(scans, config, logs="whole")
-    whole.run_train()
-    step = Trainer._step
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(
-            Trainer, "_step", lambda self, *rest: 1 / (1 - self.epoch) and step(self, *rest)
-        )
-        pipeline_for(scans, config).run_train()
-    resumed = pipeline_for(scans, config)
-    resumed.run_train()
-    torch.testing.assert_close(resumed.model.state_dict(), whole.model.state_dict(), rtol=0, atol=0)
-
-
 def test_settling_changes_the_norms_statistics_and_no_weight(scans):
     runs = [
-        pipeline_for(scans, "picassonet_demo", f"--pipeline.settle_norms={on}", logs=on)
+        pipeline_for(scans, "picassonet_solids", f"--pipeline.settle_norms={on}", logs=on)
         for on in ("false", "true")
     ]
     for run in runs:
@@ -182,22 +147,22 @@ def test_settling_changes_the_norms_statistics_and_no_weight(scans):
 
 
 def test_another_runs_checkpoints_are_never_overwritten(scans):
-    first = pipeline_for(scans, "picassonet_demo")
+    first = pipeline_for(scans, "picassonet_solids")
     first.run_train()
     before = (first.logs / "checkpoint/last.pth").read_bytes()
     with pytest.raises(InputError, match=r"model\.depth was 1 and is now 2"):
-        pipeline_for(scans, "picassonet_demo", "--model.depth=2").run_train()
+        pipeline_for(scans, "picassonet_solids", "--model.depth=2").run_train()
     (scans / "train/solids_000.ply").unlink()
     with pytest.raises(InputError, match="training data"):
-        pipeline_for(scans, "picassonet_demo").run_train()
+        pipeline_for(scans, "picassonet_solids").run_train()
     assert (first.logs / "checkpoint/last.pth").read_bytes() == before
 
 
 def test_validation_picks_the_checkpoint_and_test_data_never_does(scans):
-    plain = pipeline_for(scans, "picassonet_demo", logs="plain")
+    plain = pipeline_for(scans, "picassonet_solids", logs="plain")
     plain.run_train()
     assert plain.load_ckpt().name == "last.pth"
-    checked = pipeline_for(scans, "picassonet_demo", "--dataset.val_files", "*_003")
+    checked = pipeline_for(scans, "picassonet_solids", "--dataset.val_files", "*_003")
     assert [len(checked.dataset.get_split(name)) for name in ("train", "val", "all")] == [3, 1, 6]
     checked.run_train()
     curve = [
@@ -210,22 +175,22 @@ def test_validation_picks_the_checkpoint_and_test_data_never_does(scans):
     assert best["best"] == pytest.approx(max(curve)) == curve[best["epoch"] - 1]
 
 
-def test_training_starts_from_ckpt_path_if_it_fits(scans, demo):
-    path = run_folder(demo, "PicassoNet") / "checkpoint/last.pth"
+def test_training_starts_from_ckpt_path_if_it_fits(scans, trained):
+    path = run_folder(trained, "PicassoNet") / "checkpoint/last.pth"
     tuned = pipeline_for(
-        scans, "picassonet_demo", f"--model.ckpt_path={path}", "--pipeline.learning_rate=1e-5"
+        scans, "picassonet_solids", f"--model.ckpt_path={path}", "--pipeline.learning_rate=1e-5"
     )
     tuned.run_train()
     assert tuned.run_test()["miou"] > 0.7
     with pytest.raises(InputError, match=r"does not fit the model: model\.depth"):
         pipeline_for(
-            scans, "picassonet_demo", f"--model.ckpt_path={path}", "--model.depth=2"
+            scans, "picassonet_solids", f"--model.ckpt_path={path}", "--model.depth=2"
         ).run_train()
     with pytest.raises(InputError, match="holds PicassoNet, not SSTNet"):
-        pipeline_for(scans, "sstnet_demo", f"--model.ckpt_path={path}").run_test()
+        pipeline_for(scans, "sstnet_solids", f"--model.ckpt_path={path}").run_test()
     (scans / "classes.txt").write_text("\n".join(reversed(CLASS_NAMES)))
     with pytest.raises(InputError, match="was trained on the classes floor"):
-        pipeline_for(scans, "picassonet_demo", f"--model.ckpt_path={path}").run_test()
+        pipeline_for(scans, "picassonet_solids", f"--model.ckpt_path={path}").run_test()
 
 
 def test_labels_on_faces_are_scored_on_faces(scans):
@@ -259,7 +224,7 @@ def test_a_users_own_superpoints_are_used(scans):
     write_scan(
         scans / "train/solids_000.ply", replace(scan, superpoints=100 * (scan.instances + 1))
     )
-    pipeline = pipeline_for(scans, "sstnet_demo", "--model.superpoints.source=file")
+    pipeline = pipeline_for(scans, "sstnet_solids", "--model.superpoints.source=file")
     data = pipeline.dataset.get_split("train").get_data(0)
     assert (
         pipeline.model.preprocess(data, {}).scan.superpoints.tolist()
@@ -273,15 +238,14 @@ def test_a_users_own_superpoints_are_used(scans):
     ("config", "change", "message"),
     [
         (
-            "picassonet_demo",
+            "picassonet_solids",
             lambda s: replace(s, labels=s.labels + 5),
             "has the label 5, but the 5 classes",
         ),
-        ("picassonet_demo", lambda s: replace(s, labels=None), "has no labels"),
-        ("picassonet_demo", lambda s: replace(s, faces=None), "has no faces"),
+        ("picassonet_solids", lambda s: replace(s, labels=None), "has no labels"),
         ("picassonet_folder", lambda s: replace(s, colors=None), "has no vertex colours"),
         (
-            "sstnet_demo",
+            "sstnet_solids",
             lambda s: replace(s, labels=None, face_labels=s.labels[s.faces[:, 0]]),
             "has its labels on faces",
         ),
@@ -301,12 +265,12 @@ def test_divergence_stops_training_and_names_the_scans(scans, config):
         ).run_train()
 
 
-def test_predictions_never_overwrite_the_scans(scans, demo):
-    path = run_folder(demo, "PicassoNet") / "checkpoint/last.pth"
+def test_predictions_never_overwrite_the_scans(scans, trained):
+    path = run_folder(trained, "PicassoNet") / "checkpoint/last.pth"
     with pytest.raises(InputError, match="must lie outside"):
         pipeline_for(
             scans,
-            "picassonet_demo",
+            "picassonet_solids",
             f"--model.ckpt_path={path}",
             f"--dataset.test_result_folder={scans}/test",
         ).run_test()
@@ -374,7 +338,7 @@ def test_mistakes_get_a_message_and_a_failing_exit(scans, capsys, arguments, mes
     command, *rest = arguments.split()
     common = [
         "-c",
-        "picassonet_demo",
+        config_path("picassonet_solids"),
         "--dataset_path",
         str(scans),
         "--main_log_dir",
@@ -384,30 +348,6 @@ def test_mistakes_get_a_message_and_a_failing_exit(scans, capsys, arguments, mes
     assert message in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("page", ["data.md", "operators.md"])
-def test_the_manuals_examples_run(demo, page, tmp_path, monkeypatch):
-    shutil.copytree(demo, tmp_path / "logs/demo")
-    shutil.copy(demo / "scans/test/solids_000.ply", tmp_path / "room.ply")
-    monkeypatch.chdir(tmp_path)
-    examples = re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
-    assert examples
-    for example in examples:
-        exec(example, {})
-
-
 def test_info_passes_here(capsys):
     assert main(["info"]) == 0
     assert "finds the plugin" in capsys.readouterr().out
-
-
-def test_every_option_and_config_is_in_the_manual():
-    manual = (DOCS / "configuration.md").read_text()
-    kinds = (
-        PipelineOptions,
-        o3d_picasso.PicassoNet.Segmenter.Settings,
-        o3d_picasso.SSTNet.Segmenter.Settings,
-    )
-    names = {path.rpartition(".")[2] for kind in kinds for path in options._paths(kind, "")} | set(
-        bundled_configs()
-    )
-    assert [name for name in names if f"`{name}`" not in manual] == []

@@ -40,12 +40,16 @@ def loads(library: str) -> bool:
     return True
 
 
-def install_system_packages(compiler: bool) -> None:
+def install_system_packages(extras: list[str]) -> None:
     missing = [package for library, package in LIBRARIES.items() if not loads(library)]
-    missing += ["g++"] * (compiler and not shutil.which("g++"))
+    missing += ["g++"] * (bool(extras) and not shutil.which("g++"))
+    if "test" in extras:  # the viewers are tested in a real window
+        missing += ["xvfb"] * (not shutil.which("Xvfb"))
+        if not any(Path("/usr/share/vulkan/icd.d").glob("lvp*")):
+            missing += ["libvulkan1", "mesa-vulkan-drivers"]
     if not missing:
         return
-    line = f"apt-get update && apt-get install -y {' '.join(missing)}"
+    line = f"apt-get update && apt-get install -y --no-install-recommends {' '.join(missing)}"
     if not shutil.which("apt-get"):
         sys.exit(f"Install your system's equivalents of these Debian packages: {' '.join(missing)}")
     if os.geteuid() != 0:
@@ -80,7 +84,7 @@ if __name__ == "__main__":
         sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.11")
     try:
         if sys.platform == "linux":
-            install_system_packages(compiler=bool(sys.argv[1:]))
+            install_system_packages(sys.argv[1:])
         install_python_packages(sys.argv[1:])
     except subprocess.CalledProcessError as error:
         sys.exit(error.returncode)

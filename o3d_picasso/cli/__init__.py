@@ -4,73 +4,117 @@ import argparse
 import logging
 import sys
 from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from typing import Any
 
 from o3d_picasso import __version__
 from o3d_picasso.errors import InputError
 
 OVERRIDES = "Any option of the config can be set too, as in --pipeline.learning_rate 1e-3."
+DEVICE = "cpu, cuda or cuda:N; by default a GPU, where there is one"
+
+
+def _add_scan_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--units", type=str.lower, help="m (the default), cm, mm, ft or in")
+    command.add_argument(
+        "--up", type=str.lower, help="z (the default), y (glTF's default), x, or as --up=-y"
+    )
+
+
+def _add_predict(commands: Any) -> None:
+    command = commands.add_parser("predict", help="label scans")
+    command.set_defaults(module="predict")
+    command.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help="files or folders")
+    command.add_argument("-o", "--output", required=True, help="a .ply file, or a folder")
+    weights = command.add_mutually_exclusive_group()
+    weights.add_argument("--ckpt_path", help="your own checkpoint")
+    weights.add_argument(
+        "--model",
+        type=str.lower,
+        choices=["picassonet", "sstnet"],
+        default="picassonet",
+        help="starter weights: picassonet (the default) for classes, or sstnet for objects too",
+    )
+    _add_scan_flags(command)
+    command.add_argument("--votes", type=int, default=1, help="views for PicassoNet to average")
+    command.add_argument(
+        "--memory", type=float, metavar="GB", help="for each tile of a large scan; by default 1.5"
+    )
+    command.add_argument("--device", help=DEVICE)
+
+
+def _add_view(commands: Any) -> None:
+    command = commands.add_parser("view", help="look at a scan, a result or a data set")
+    command.set_defaults(module="view")
+    command.add_argument("path", type=Path, help="a file or a folder")
+    command.add_argument("--truth", type=Path, help="the same with true labels, to show the errors")
+    command.add_argument("--scan", help="the name of one scan in the folder")
+    command.add_argument(
+        "--layers", nargs="+", help='colour, classes, instances, errors, superpoints, "level 1"'
+    )
+    how = command.add_mutually_exclusive_group()
+    how.add_argument("--png", type=Path, help="save a picture; this needs no display")
+    how.add_argument("--ml", action="store_true", help="use Open3D-ML's Visualizer")
+    _add_scan_flags(command)
+
+
+def _add_training(commands: Any, name: str, summary: str) -> None:
+    command = commands.add_parser(name, help=summary, epilog=OVERRIDES, allow_abbrev=False)
+    command.set_defaults(module="training")
+    command.add_argument(
+        "-c", "--cfg_file", required=True, help="a YAML file, or a bundled config's name"
+    )
+    command.add_argument("--dataset_path", help="the data set's folder")
+    command.add_argument("--main_log_dir", help="where checkpoints, curves and scores go")
+    command.add_argument(
+        "--ckpt_path", help=f"the checkpoint to {'test' if name == 'test' else 'start from'}"
+    )
+    command.add_argument("--device", help=DEVICE)
+    command.add_argument("--device_ids", nargs="+", type=int, metavar="N", help="the GPUs to use")
+    command.add_argument("--max_epochs", help="the number of epochs")
+    command.add_argument("--batch_size", help="scans in each batch")
+    command.add_argument("--seed", type=int, help="the random seed; by default 0")
 
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="o3d-picasso", description="Segment 3D scans.")
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True)
-    for name, summary in (
-        ("train", "train a model"),
-        ("test", "score a trained model on the test split"),
-    ):
-        command = commands.add_parser(name, help=summary, epilog=OVERRIDES, allow_abbrev=False)
-        command.add_argument(
-            "-c", "--cfg_file", required=True, help="a YAML file, or a bundled config's name"
-        )
-        command.add_argument("--dataset_path", help="the data set's folder")
-        command.add_argument("--main_log_dir", help="where checkpoints, curves and scores go")
-        command.add_argument(
-            "--ckpt_path", help=f"the checkpoint to {'test' if name == 'test' else 'start from'}"
-        )
-        command.add_argument(
-            "--device", help="cpu, cuda or cuda:N; by default a GPU, where there is one"
-        )
-        command.add_argument("--device_ids", nargs=1, type=int, metavar="N", help="the GPU's index")
-        command.add_argument("--max_epochs", help="the number of epochs")
-        command.add_argument("--batch_size", help="scans in each training step")
-        command.add_argument("--seed", type=int, help="the random seed; by default 0")
-    demo = commands.add_parser("demo", help="train and test both networks on generated meshes")
-    demo.add_argument("--main_log_dir", default="logs/demo", help="where the meshes and the run go")
-    commands.add_parser("info", help="show versions and devices, and what to do about any fault")
+    _add_predict(commands)
+    _add_view(commands)
+    _add_training(commands, "train", "train a model")
+    _add_training(commands, "test", "score a trained model on the test split")
+    _add_training(commands, "crossval", "train and test S3DIS's six folds, and pool their scores")
+    demo = commands.add_parser(
+        "demo", help="train and test both networks on generated rooms", epilog=OVERRIDES
+    )
+    demo.add_argument(
+        "--main_log_dir", default="logs/demo", help="where the runs and the picture go"
+    )
+    demo.set_defaults(module="demo")
+    info = commands.add_parser(
+        "info", help="show versions and devices, and what to do about any fault"
+    )
+    info.set_defaults(module="info")
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = _parser()
+    parser, argv = _parser(), sys.argv[1:] if argv is None else list(argv)
     flags, overrides = parser.parse_known_args(argv)
-    if overrides and flags.command not in ("train", "test"):
+    if overrides and flags.module not in ("training", "demo"):
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
+    flags.overrides, flags.argv = overrides, argv
     logging.basicConfig(format="%(message)s")
-    logging.getLogger("o3d_picasso").setLevel(logging.INFO)
+    for package in "o3d_picasso", "cupy_kernels":
+        logging.getLogger(package).setLevel(logging.INFO)
     try:
-        return _run(flags, overrides)
+        # Imports wait until here, so that --help and mistakes in the arguments answer at once.
+        return import_module(f"{__name__}.{flags.module}").run(flags)
     except (InputError, OSError, ImportError) as error:
         hint = " (`o3d-picasso info` checks the installation)" * isinstance(error, ImportError)
         print(f"o3d-picasso: error: {error}{hint}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130
-
-
-def _run(flags: argparse.Namespace, overrides: list[str]) -> int:
-    # Imports wait until here, so that --help and mistakes in the arguments answer at once.
-    if flags.command == "info":
-        from o3d_picasso.cli.info import report
-
-        return report()
-    if flags.command == "demo":
-        from o3d_picasso.cli.demo import run_demo
-
-        run_demo(flags.main_log_dir)
-        return 0
-    from o3d_picasso.cli.config import build_pipeline, read_config
-
-    pipeline = build_pipeline(read_config(flags.cfg_file, vars(flags), overrides))
-    pipeline.run_train() if flags.command == "train" else pipeline.run_test()
-    return 0

@@ -77,11 +77,14 @@ def _locate(name: str) -> Path:
 
 
 def build_pipeline(config: Mapping[str, Any]) -> Any:
-    for section in SECTIONS:
+    from o3d_picasso.datasets import STOCK, from_stock  # imports Open3D-ML, which takes seconds
+
+    def build(section: str, *arguments: Any) -> Any:
         name, known = config[section].get("name"), PLUGIN[section.upper()]
+        if section == "dataset" and name in list(STOCK):
+            return from_stock(name, config[section])
         if name not in known:
             raise InputError(f"unknown {section}.name {name}. {suggestion(name, known)}")
-    dataset, model, pipeline = (
-        getattr(o3d_picasso, config[section]["name"]) for section in SECTIONS
-    )
-    return pipeline(model(**config["model"]), dataset(**config["dataset"]), **config["pipeline"])
+        return getattr(o3d_picasso, name)(*arguments, **config[section])
+
+    return build("pipeline", build("model"), build("dataset"))

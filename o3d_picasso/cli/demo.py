@@ -1,20 +1,29 @@
 """`o3d-picasso demo`."""
 
+from argparse import Namespace
 from pathlib import Path
 
 from o3d_picasso.cli.config import build_pipeline, read_config
-from o3d_picasso.io.solids import write_solids
+from o3d_picasso.io import write_scan
+from o3d_picasso.vis.layers import layers_of
+from o3d_picasso.vis.picture import save_picture
 
-CONFIGS = ("picassonet_demo", "sstnet_demo")
 
-
-def run_demo(folder: str) -> None:
-    scans = Path(folder, "scans")
-    print(f"Generating meshes in {scans}. The first run also compiles the kernels.", flush=True)
-    write_solids(scans, train=48, test=12)
-    for name in CONFIGS:
-        pipeline = build_pipeline(
-            read_config(name, {"dataset_path": scans, "main_log_dir": folder})
-        )
+def run(flags: Namespace) -> int:
+    print(
+        "Both networks learn from generated rooms. The first run also compiles the kernels.",
+        flush=True,
+    )
+    folder, panels = Path(flags.main_log_dir), {}
+    for config, layer in ("picassonet_demo", "classes"), ("sstnet_demo", "instances"):
+        pipeline = build_pipeline(read_config(config, vars(flags), flags.overrides))
         pipeline.run_train()
         pipeline.run_test()
+        room = pipeline.dataset.checked(pipeline.dataset.get_split_list("test")[0])
+        layers = layers_of(pipeline.model.segmenter.predict(room).on(room))
+        panels["input"] = layers["colour"]()
+        panels[f"{pipeline.model.segmenter.name}'s {layer}"] = layers[layer]()
+    write_scan(folder / "room.ply", room)
+    save_picture(folder / "room.png", panels)
+    print(f"A test room: {folder / 'room.ply'}\nIts picture: {folder / 'room.png'}")
+    return 0

@@ -71,7 +71,7 @@ def _gpu() -> str:
     return "no GPU, so the CPU is used"
 
 
-def report() -> int:
+def run(_: object) -> int:
     """Prints the findings, and returns the exit code."""
     print(f"{'python':<16} {platform.python_version()} on {platform.system()} {platform.machine()}")
     for package in PACKAGES:

@@ -1,5 +1,8 @@
 """Checkpoints: Open3D-ML's layout, plus the model's settings and class names."""
 
+import io
+import logging
+import os
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +15,12 @@ from o3d_picasso.inference.segmenter import Segmenter
 from o3d_picasso.inference.semantic import SemanticSegmenter
 from o3d_picasso.io import replacing
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
+STARTERS = {
+    name: Path(__file__).with_name("starters") / f"{name}.pth" for name in ("picassonet", "sstnet")
+}
 SEGMENTERS: dict[str, type[Segmenter]] = {
     kind.name: kind for kind in (SemanticSegmenter, InstanceSegmenter)
 }
@@ -27,13 +35,25 @@ def save(path: Path, segmenter: Segmenter, **training_state: Any) -> None:
         "model_state_dict": segmenter.network.state_dict(),
         **training_state,
     }
+    content = io.BytesIO()  # torch.save would hide a full disk behind an error of its own
+    torch.save(checkpoint, content)
     with replacing(path) as file:
-        torch.save(checkpoint, file)
+        file.write(content.getbuffer())
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def starter(path: str | Path) -> Path | None:
+    return None if Path(path).is_file() else STARTERS.get(str(path).lower())
 
 
 def read(path: str | Path) -> dict[str, Any]:
+    """`path` may also name the starter weights."""
+    path = starter(path) or path
     if not Path(path).is_file():
-        raise InputError(f"there is no checkpoint file at {path}")
+        raise InputError(
+            f"there is no checkpoint file at {path}. The starter weights are {' and '.join(STARTERS)}"
+        )
     try:
         checkpoint = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # the unpickler raises whatever a damaged file leads it into
@@ -42,17 +62,25 @@ def read(path: str | Path) -> dict[str, Any]:
         ) from None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("format"), int):
         raise InputError(f"{path} is not an o3d-picasso checkpoint")
-    if checkpoint["format"] > FORMAT or checkpoint["model"] not in SEGMENTERS:
+    if checkpoint["format"] > FORMAT or checkpoint.get("model") not in SEGMENTERS:
         raise InputError(f"{path} was written by a newer o3d-picasso: upgrade to open it")
     return checkpoint
 
 
 def load(path: str | Path, device: torch.device | str | None = None) -> Segmenter:
-    """The trained model in a checkpoint, on `device`: by default a GPU, where there is one."""
+    """The model in a checkpoint or a starter, on `device`: by default a GPU, where there is one."""
     checkpoint = read(path)
+    if starter(path):
+        log.info(
+            f"Using {checkpoint['model']}'s starter weights, which have seen only generated rooms."
+            " Fine-tune them for better labels."
+        )
     kind = SEGMENTERS[checkpoint["model"]]
     settings = options.parse(kind.Settings, checkpoint["settings"], f"{path}: model")
     segmenter = kind(settings, checkpoint["class_names"])
-    segmenter.network.load_state_dict(checkpoint["model_state_dict"])
+    try:
+        segmenter.network.load_state_dict(checkpoint["model_state_dict"])
+    except RuntimeError as error:
+        raise InputError(f"the weights in {path} do not fit its own settings: {error}") from None
     segmenter.network.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
     return segmenter

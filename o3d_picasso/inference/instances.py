@@ -1,9 +1,9 @@
 """SSTNet, from a scan to a class and an instance for each vertex."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import torch
@@ -11,12 +11,15 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from o3d_picasso import ops
 from o3d_picasso.errors import InputError
-from o3d_picasso.inference.segmenter import Result, Segmenter
+from o3d_picasso.inference.result import Result
+from o3d_picasso.inference.segmenter import Recipe, Segmenter
+from o3d_picasso.inference.tiles import Instances, Tile, stitch
 from o3d_picasso.io import Scan
 from o3d_picasso.nn import SSTNet, SSTSettings
 from o3d_picasso.nn.sstnet_output import Output
 from o3d_picasso.options import suggestion
-from o3d_picasso.transforms import Augmentation, Preparation, Prepared
+from o3d_picasso.transforms import Preparation, Prepared, prepare
+from o3d_picasso.transforms.summary import Summary
 
 log = logging.getLogger(__name__)
 
@@ -30,13 +33,12 @@ class Superpoints:
 
 
 @dataclass(frozen=True)
-class SSTRecipe(SSTSettings):
+class SSTRecipe(Recipe, SSTSettings):
     """A config's `model` section."""
 
     background: tuple[str, ...] | None = None  # by default, the classes without instances
     superpoints: Superpoints = field(default_factory=Superpoints)
     prepare: Preparation = field(default_factory=lambda: Preparation(frame="centred"))
-    augment: Augmentation = field(default_factory=Augmentation)
 
     @property
     def uses_color(self) -> bool:
@@ -53,13 +55,11 @@ class InstanceSegmenter(Segmenter):
 
     @classmethod
     def adapt(
-        cls, settings: SSTRecipe, class_names: Sequence[str], training: Iterable[Scan]
+        cls, settings: SSTRecipe, class_names: Sequence[str], training: Sequence[Summary]
     ) -> SSTRecipe:
-        coloured, countable = False, set()
-        for scan in training:
-            coloured |= scan.colors is not None
-            if scan.labels is not None and scan.instances is not None:
-                countable.update(scan.labels[(scan.instances >= 0) & (scan.labels >= 0)].tolist())
+        settings = super().adapt(settings, class_names, training)
+        coloured = any(scan.coloured for scan in training)
+        countable = {label for scan in training for label in scan.countable}
         if not countable:
             raise InputError(
                 "no training scan has an `instance` on a labelled vertex, which SSTNet needs"
@@ -79,12 +79,17 @@ class InstanceSegmenter(Segmenter):
         return replace(settings, color=settings.color and coloured, background=background)
 
     @classmethod
-    def prepare(cls, scan: Scan, settings: SSTRecipe) -> Prepared:
+    def preparation(cls, settings: SSTRecipe) -> tuple[Preparation, Superpoints]:
+        return settings.prepare, settings.superpoints
+
+    @staticmethod
+    def prepare(scan: Scan, *preparation: Any) -> Prepared:
+        settings, how = preparation
         if scan.face_labels is not None and scan.labels is None:
             raise InputError(
                 f"{scan.name} has its labels on faces, but SSTNet needs them on vertices"
             )
-        prepared, how = super().prepare(scan, settings), settings.superpoints
+        prepared = prepare(scan, settings)
         ready = prepared.scan
         if how.source == "file" and ready.superpoints is None:
             raise InputError(
@@ -101,41 +106,50 @@ class InstanceSegmenter(Segmenter):
         ready.faces = ready.face_labels = None  # they have done their work
         return prepared
 
-    def _predict(self, scan: Scan, prepared: Prepared, votes: int) -> Result:
+    def bytes_for(self, scan: Scan) -> float:
+        assert scan.superpoints is not None
+        leaves = np.count_nonzero(np.bincount(scan.superpoints))
+        return (1000 + 60 * self.settings.widths[0]) * len(scan.points) + 8 * float(leaves) ** 2
+
+    def _predict(self, scan: Scan, prepared: Prepared, tiles: Iterator[Tile], votes: int) -> Result:
         if votes > 1:
             raise InputError("SSTNet takes one view of a scan: votes must be 1")
-        return self.result(self.network(self.batch_of(prepared.scan)), scan, prepared)
+        logits, parts = np.empty((len(prepared.scan.points), len(self.class_names)), np.float32), []
+        for tile in tiles:
+            output = self.network(self.batch_of(tile.scan))
+            logits[tile.index[tile.core]] = output.logits.cpu().numpy()[tile.core]
+            parts.append((tile.index, tile.core, _instances(output)))
+        return self._result(
+            logits, stitch(parts) if len(parts) > 1 else parts[0][2], scan, prepared
+        )
 
     def result(self, output: Output, scan: Scan, prepared: Prepared) -> Result:
-        """Instances are numbered from the most confident down."""
-        proposals = output.proposals
-        if proposals is None:
-            raise InputError(f"the network's output for {scan.name} is not finite")
-        kept = (proposals.sizes >= self.settings.min_instance_points) & output.foreground[
-            proposals.labels
-        ]
-        confidences = proposals.confidences.cpu().numpy()
-        order = np.argsort(-confidences, kind="stable")
-        order = order[kept.cpu().numpy()[order]]
-        numbers = np.full(len(confidences), -1, np.int32)
-        numbers[order] = np.arange(len(order))
-        instances = np.full(
-            len(prepared.scan.points) + 1, -1, np.int32
-        )  # the last is for source -1
-        instances[proposals.points.cpu().numpy()] = numbers[proposals.proposal.cpu().numpy()]
+        return self._result(output.logits.cpu().numpy(), _instances(output), scan, prepared)
 
-        result = self.labelled(output.logits, prepared)
-        result.instances = instances = instances[prepared.source]
-        result.instance_labels = proposals.labels.int().cpu().numpy()[order]
-        result.confidences = confidences[order]
-        inside = instances >= 0
-        result.labels[inside] = result.instance_labels[instances[inside]]
-        result.boxes = np.full((len(order), 2, 3), [[np.inf], [-np.inf]])
-        for side, extreme in enumerate((np.minimum, np.maximum)):
-            for axis in range(3):
-                extreme.at(
-                    result.boxes[:, side, axis],
-                    instances[inside],
-                    scan.points[inside, axis].astype(float),
-                )
+    def _result(
+        self, logits: np.ndarray, found: Instances, scan: Scan, prepared: Prepared
+    ) -> Result:
+        """Instances are numbered from the most confident down."""
+        result = self.labelled(logits, scan, prepared)
+        large = found.sizes >= self.settings.min_instance_points
+        found = replace(found, of_vertex=np.append(found.of_vertex, np.int32(-1))[prepared.source])
+        order = np.argsort(-found.confidences, kind="stable")
+        found = found.select(order[(large & (found.sizes > 0))[order]])
+        result.instances, result.instance_labels = found.of_vertex, found.labels
+        result.confidences = found.confidences
+        inside = found.of_vertex >= 0
+        result.labels[inside] = found.labels[found.of_vertex[inside]]
+        result.boxes = scan.boxes(found.of_vertex)
         return result
+
+
+def _instances(output: Output) -> Instances:
+    """The proposals of foreground classes. Output that is not finite has none."""
+    of_vertex, proposals = np.full(len(output.logits), -1, np.int32), output.proposals
+    if proposals is None:
+        return Instances(of_vertex, of_vertex[:0], np.empty(0, np.float32))
+    of_vertex[proposals.points.cpu().numpy()] = proposals.proposal.cpu().numpy()
+    found = Instances(
+        of_vertex, proposals.labels.int().cpu().numpy(), proposals.confidences.cpu().numpy()
+    )
+    return found.select(np.flatnonzero(output.foreground[proposals.labels].cpu().numpy()))

@@ -1,32 +1,42 @@
 """What the networks' wrappers share: settings, class names, and the way back to a scan's vertices."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from jaxtyping import Float32, Float64, Int32
+from jaxtyping import Float
+from pydantic import NonNegativeFloat
 
 from o3d_picasso.errors import InputError
+from o3d_picasso.inference.result import Result
+from o3d_picasso.inference.tiles import Tile, tiles_of
 from o3d_picasso.io import Scan
+from o3d_picasso.io.scan import UNITS
 from o3d_picasso.nn import Batch
-from o3d_picasso.transforms import Prepared, collate, prepare
+from o3d_picasso.transforms import Augmentation, Preparation, Prepared, collate
+from o3d_picasso.transforms.frames import extent
+from o3d_picasso.transforms.summary import Summary
+
+log = logging.getLogger(__name__)
+
+MEMORY = 1.5  # gigabytes for the network's work on one tile
+ABSURD = 8  # times the size of any training scan
 
 
-@dataclass(eq=False)
-class Result:
-    """Predictions for a scan's own vertices, in its own order. A vertex that is not finite has -1."""
+@dataclass(frozen=True)
+class Recipe:
+    """What both `model` sections have besides the network's own settings."""
 
-    class_names: tuple[str, ...]
-    labels: Int32[np.ndarray, "N"]
-    scores: Float32[np.ndarray, "N classes"]  # probabilities
-    face_labels: Int32[np.ndarray, "M"] | None = None  # from PicassoNet; the rest is from SSTNet
-    instances: Int32[np.ndarray, "N"] | None = None  # -1 outside them
-    instance_labels: Int32[np.ndarray, "P"] | None = None
-    confidences: Float32[np.ndarray, "P"] | None = None
-    boxes: Float64[np.ndarray, "P 2 3"] | None = None  # lowest and highest corner
+    prepare: Preparation = field(default_factory=Preparation)
+    augment: Augmentation = field(default_factory=Augmentation)
+    balance_classes: NonNegativeFloat = 0.0
+    tile_overlap: NonNegativeFloat = 1.0
+    # The least width and the greatest height among the training scans.
+    scan_size: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
 
 
 class Segmenter(ABC):
@@ -43,32 +53,70 @@ class Segmenter(ABC):
     def build_network(self) -> Any: ...
 
     @classmethod
-    @abstractmethod
-    def adapt(cls, settings: Any, class_names: Sequence[str], training: Iterable[Scan]) -> Any:
+    def adapt(cls, settings: Any, class_names: Sequence[str], training: Sequence[Summary]) -> Any:
         """`settings`, with what they leave to the training scans filled in."""
+        if settings.scan_size is None:
+            sides = np.array([scan.extent for scan in training])
+            sizes = float(sides.max(1).min()), float(sides[:, 2].max())
+            settings = replace(settings, scan_size=tuple(float(f"{size:.3g}") for size in sizes))
+        if settings.balance_classes and settings.class_weights is None:
+            counts = np.sum([scan.label_counts for scan in training], 0)
+            weights = (
+                np.where(counts, counts.clip(min=1) / counts.max(), 1) ** -settings.balance_classes
+            )
+            settings = replace(settings, class_weights=tuple(weights.round(3).tolist()))
+        return settings
 
     @classmethod
-    def prepare(cls, scan: Scan, settings: Any) -> Prepared:
-        return prepare(scan, settings.prepare)
+    @abstractmethod
+    def preparation(cls, settings: Any) -> tuple[Any, ...]:
+        """All of `settings` that `prepare` is given, and so all that a cache need go by."""
 
-    def check(self, scan: Scan) -> None:
-        if self.settings.uses_color and scan.colors is None:
-            raise InputError(f"{scan.name} has no vertex colours, which this model takes as input")
+    @staticmethod
+    @abstractmethod
+    def prepare(scan: Scan, *preparation: Any) -> Prepared: ...
 
-    def predict(self, scan: Scan, votes: int = 1) -> Result:
-        """Labels `scan`, from the mean over `votes` views of it. The first is the scan as it is."""
-        return self.predict_prepared(scan, self.prepare(scan, self.settings), votes)
+    def check_colors(self, name: str, coloured: bool) -> None:
+        if self.settings.uses_color and not coloured:
+            raise InputError(f"{name} has no vertex colours, which this model takes as input")
 
-    def predict_prepared(self, scan: Scan, prepared: Prepared, votes: int = 1) -> Result:
-        if votes < 1:
-            raise InputError(f"votes must be at least 1, not {votes}")
-        self.check(scan)
+    def prepared(self, scan: Scan) -> Prepared:
+        """Checks that the model suits `scan`, and prepares it."""
+        self.check_colors(scan.name, scan.colors is not None)
+        if self.settings.scan_size and self.settings.prepare.frame != "shape":
+            _check_size(scan, *self.settings.scan_size)
+        return self.prepare(scan, *self.preparation(self.settings))
+
+    def predict(self, scan: Scan, votes: int = 1, memory: float = MEMORY) -> Result:
+        """Labels `scan`, from the mean over `votes` views of it. The first is the scan as it is.
+
+        Where the network would need over `memory` gigabytes, it works through overlapping tiles.
+        """
+        return self.predict_prepared(scan, self.prepared(scan), votes, memory)
+
+    def predict_prepared(
+        self, scan: Scan, prepared: Prepared, votes: int = 1, memory: float = MEMORY
+    ) -> Result:
+        if votes < 1 or not memory > 0:
+            raise InputError(f"votes and memory must be positive, not {votes} and {memory}")
+        whole = self.settings.prepare.frame == "shape"  # whose parts mean nothing alone
+        tiles = tiles_of(
+            prepared.scan,
+            lambda part: whole or self.bytes_for(part) <= memory * 1e9,
+            self.settings.tile_overlap,
+        )
         self.network.eval()
         with torch.no_grad():
-            return self._predict(scan, prepared, votes)
+            return self._predict(scan, prepared, tiles, votes)
 
     @abstractmethod
-    def _predict(self, scan: Scan, prepared: Prepared, votes: int) -> Result: ...
+    def bytes_for(self, scan: Scan) -> float:
+        """A little more than the network needs to label a prepared scan."""
+
+    @abstractmethod
+    def _predict(
+        self, scan: Scan, prepared: Prepared, tiles: Iterator[Tile], votes: int
+    ) -> Result: ...
 
     @abstractmethod
     def result(self, output: Any, scan: Scan, prepared: Prepared) -> Result:
@@ -77,10 +125,34 @@ class Segmenter(ABC):
     def batch_of(self, scan: Scan) -> Batch:
         return collate([scan]).to(next(self.network.parameters()).device)
 
-    def labelled(self, logits: torch.Tensor, prepared: Prepared) -> Result:
+    def labelled(
+        self, logits: Float[np.ndarray, "K classes"], scan: Scan, prepared: Prepared
+    ) -> Result:
         """Carries the prepared vertices' logits to the original ones."""
-        scores = logits.softmax(1).cpu().numpy()
-        labels = scores.argmax(1).astype(np.int32)[prepared.source]
-        scores = scores[prepared.source]
+        if not np.isfinite(logits).all():
+            raise InputError(f"the network's output for {scan.name} is not finite")
+        labels = logits.argmax(1).astype(np.int32).take(prepared.source)
+        scores = torch.from_numpy(logits).softmax(1).numpy().take(prepared.source, 0)
         labels[prepared.source < 0], scores[prepared.source < 0] = -1, 0
         return Result(self.class_names, labels, scores)
+
+
+def _check_size(scan: Scan, narrowest: float, tallest: float) -> None:
+    x, y, z = sides = extent(scan)
+    seen = f"{scan.name} measures {x:.3g} x {y:.3g} x {z:.3g} m"
+    if z > ABSURD * max(tallest, narrowest):
+        fitting = [name for name, unit in UNITS.items() if z / scan.unit * unit <= 2 * tallest]
+        guess = (
+            f"If it is in {fitting[0]}, give --units {fitting[0]}" if fitting else "Check --units"
+        )
+        raise InputError(
+            f"{seen}, but the model was trained on scans up to {tallest:.3g} m high."
+            f" {guess} (cm, mm, ft or in); if z is not up, give --up"
+        )
+    if sides.max() < narrowest / ABSURD and len(scan.points) > 1000:
+        raise InputError(
+            f"{seen}, but the model was trained on scans from {narrowest:.3g} m across."
+            " Check --units, and that the model suits this kind of scan"
+        )
+    if z > 1.2 * tallest and min(x, y) <= tallest:
+        log.warning(f"{seen}, which is high for this model. If z is not up, give --up.")

@@ -1,0 +1,90 @@
+"""`o3d-picasso predict`."""
+
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from o3d_picasso import inference
+from o3d_picasso.errors import InputError
+from o3d_picasso.inference.device import choose_device
+from o3d_picasso.inference.segmenter import MEMORY
+from o3d_picasso.io import read_scan, scans_in
+from o3d_picasso.io.formats import READERS
+
+
+def run(flags: Namespace) -> int:
+    """A scan that fails does not stop the others."""
+    jobs = plan(flags.scans, flags.output)
+    model = inference.load(flags.ckpt_path or flags.model, choose_device(flags.device))
+    failures = 0
+    for source, target in jobs.items():
+        try:
+            scan = read_scan(source, flags.units, flags.up)
+            result = model.predict(
+                scan, flags.votes, MEMORY if flags.memory is None else flags.memory
+            )
+        except InputError as error:
+            failures += 1
+            print(f"o3d-picasso: error: {error}", file=sys.stderr)
+        else:
+            result.save(target, scan)
+            print(f"{target}: {describe(result)}", flush=True)
+    return int(failures > 0)
+
+
+def plan(scans: Sequence[Path], output: str) -> dict[Path, Path]:
+    """Where each scan's result goes. No two go to one place, and none over an input."""
+    names: dict[Path, Path] = {}
+    for path in scans:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        found = (
+            {each: each.relative_to(path) for each in scans_in(path)}
+            if path.is_dir()
+            else {path: Path(path.name)}
+        )
+        if not found:
+            raise InputError(f"{path} holds no scans: the formats are {' '.join(READERS)}")
+        names |= found
+    place = Path(output)
+    if place.is_dir() or output.endswith("/") or place.suffix.lower() not in READERS:
+        if place.is_file():
+            raise InputError(f"-o {output} must be a folder, or end in .ply")
+        jobs = {source: place / name.with_suffix(".ply") for source, name in names.items()}
+    elif place.suffix.lower() != ".ply":
+        raise InputError(
+            f"-o {output} must end in .ply, or be a folder: results are written as PLY"
+        )
+    elif len(names) > 1:
+        raise InputError(f"-o {output} must be a folder, since there are {len(names)} scans")
+    else:
+        jobs = dict.fromkeys(names, place)
+
+    inputs, taken = {_identity(source) for source in jobs}, dict[Path, Path]()
+    for source, target in jobs.items():
+        if target.exists() and _identity(target) in inputs:
+            raise InputError(f"{target} is an input, which is never overwritten: choose another -o")
+        if (other := taken.setdefault(target, source)) != source:
+            raise InputError(f"{other} and {source} would both be written to {target}: rename one")
+    return jobs
+
+
+def _identity(path: Path) -> tuple[int, int]:
+    state = path.stat()
+    return state.st_dev, state.st_ino
+
+
+def describe(result: inference.Result) -> str:
+    names = result.class_names
+    if result.instance_labels is not None:
+        counts = np.bincount(result.instance_labels, minlength=len(names))
+        parts = [
+            f"{counts[label]} {names[label]}" for label in np.argsort(-counts) if counts[label]
+        ]
+    else:
+        shares = np.bincount(result.labels + 1, minlength=len(names) + 1)[1:] / len(result.labels)
+        parts = [f"{shares[i]:.0%} {names[i]}" for i in np.argsort(-shares) if shares[i] >= 0.005]
+    return f"{len(result.labels):,} vertices; {', '.join(parts) or 'no instances'}"

@@ -1,0 +1,1 @@
+"""Scans and results on the screen, in pictures and in TensorBoard."""
