@@ -7,13 +7,24 @@ from pathlib import Path
 # Huge pages for PyTorch too, or the peers would lose on page faults and not on their algorithms.
 os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
 
-SUITES = ("decimation", "convolution", "points", "sparse", "superpoints")
+SUITES = (
+    "networks",
+    "scaling",
+    "commands",
+    "decimation",
+    "convolution",
+    "points",
+    "sparse",
+    "superpoints",
+    "paper",
+)
+ON_A_GPU = ("paper", "networks", "points", "sparse")  # these fit in a few minutes
 
 
 def main():
     import torch
 
-    from benchmarks.harness import load_mesh, print_header, print_row
+    from benchmarks.harness import load_mesh, measure, print_header
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
@@ -22,6 +33,7 @@ def main():
     )
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     parser.add_argument("--only", default="", help="run the rows whose title holds this text")
+    parser.add_argument("--plot", type=Path, help="where to save a chart of the ratios")
     flags = parser.parse_args()
     if unknown := set(flags.suites) - set(SUITES):
         parser.error(f"there is no suite {unknown.pop()}")
@@ -31,13 +43,16 @@ def main():
     print(f"{len(mesh.vertices):,} vertices and {len(mesh.faces):,} faces")
     print(f"{hardware}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
     print_header()
-    for suite in flags.suites or SUITES:
+    results = []
+    for suite in flags.suites or (ON_A_GPU if mesh.vertices.is_cuda else SUITES[:-1]):
         try:
             for row in import_module(f"benchmarks.{suite}").rows(mesh):
                 if flags.only in row.title:
-                    print_row(row)
+                    results.append(measure(row))
         except ModuleNotFoundError as error:
-            print(f"| The rest of {suite} needs {error.name} | | | | |")
+            print(f"| The rest of {suite} needs {error.name} | | | | | | |")
+    if flags.plot:
+        import_module("benchmarks.plot").plot(results, flags.plot)
 
 
 main()

@@ -1,16 +1,26 @@
 """Times ours and its peers in turns, after checking that they agree."""
 
+import ctypes
+import re
 import statistics
+import subprocess
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
 from o3d_picasso import ops
+from o3d_picasso.ops import tensors
 
 SECONDS_PER_ROW = 2.0
+PARENT = """import os, sys
+_, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
+print(usage.ru_maxrss)
+sys.exit(status != 0)"""
 
 
 class Row(NamedTuple):
@@ -21,25 +31,70 @@ class Row(NamedTuple):
     check: Callable | None  # None for a yardstick, which computes something else
 
 
+class Result(NamedTuple):
+    title: str
+    ours: float  # seconds
+    peer: str = ""
+    theirs: float = 0.0
+
+
+class Process:
+    """Work in a process of its own, whose memory counts whole."""
+
+    def __init__(self, command):
+        self.command = command
+
+    def __call__(self):
+        # Linux counts a parent's memory towards its child's peak, so a small parent comes between.
+        done = subprocess.run(
+            [sys.executable, "-S", "-c", PARENT, *self.command], capture_output=True
+        )
+        assert done.returncode == 0, done.stderr.decode()
+        self.peak = 1024 * int(done.stdout.split()[-1])
+
+
+def rolling_floor(side, device):
+    index = np.arange(side * side).reshape(side, side)
+    x, y = 0.03 * (
+        np.indices((side, side)) + np.random.default_rng(0).uniform(0, 0.5, (2, side, side))
+    )
+    points = np.stack([x, y, np.sin(2 * x) * np.cos(3 * y).round(1) / 3], -1).reshape(-1, 3)
+    a, b, c, d = index[:-1, :-1], index[1:, :-1], index[:-1, 1:], index[1:, 1:]
+    faces = np.stack([a, b, c, b, d, c], -1).reshape(-1, 3)
+    return ops.Mesh(torch.tensor(points, device=device).float(), torch.tensor(faces, device=device))
+
+
 def load_mesh(path, device):
     if path is None:
-        side = 256
-        index = np.arange(side * side).reshape(side, side)
-        x, y = 0.03 * (
-            np.indices((side, side)) + np.random.default_rng(0).uniform(0, 0.5, (2, side, side))
-        )
-        points = np.stack([x, y, np.sin(2 * x) * np.cos(3 * y).round(1) / 3], -1).reshape(-1, 3)
-        a, b, c, d = index[:-1, :-1], index[1:, :-1], index[:-1, 1:], index[1:, 1:]
-        faces = np.stack([a, b, c, b, d, c], -1).reshape(-1, 3)
-    else:
-        from o3d_picasso.io import read_scan
-        from o3d_picasso.transforms import Preparation, prepare
+        return rolling_floor(256, device)
+    from o3d_picasso.io import read_scan
+    from o3d_picasso.transforms import Preparation, prepare
 
-        scan = prepare(read_scan(path), Preparation()).scan
-        points, faces = scan.points, scan.faces
+    scan = prepare(read_scan(path), Preparation()).scan
     return ops.Mesh(
-        torch.tensor(points, dtype=torch.float32, device=device), torch.tensor(faces, device=device)
+        torch.tensor(scan.points, device=device), torch.tensor(scan.faces, device=device)
     )
+
+
+def peak_memory(work):
+    """The most bytes that `work` holds at once, beyond those in use before."""
+    if isinstance(work, Process):
+        return work.peak
+    if torch.cuda.is_initialized():
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        work()
+        return torch.cuda.max_memory_allocated() - before
+
+    def status(key):
+        return 1024 * int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
+
+    tensors._spare.clear()
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
+    before = status("VmRSS")
+    work()
+    return max(status("VmHWM") - before, 0)
 
 
 def seconds(work):
@@ -58,27 +113,30 @@ def medians(works):
         for work, record in zip(works, times, strict=True):
             first = seconds(work)
             record += [first] if first > 0.25 else [seconds(work) for _ in range(3)]
-        if len(times[0]) >= 3 and time.perf_counter() - started > 10 * SECONDS_PER_ROW:
+        if len(times[0]) >= 3 and time.perf_counter() - started > 5 * SECONDS_PER_ROW:
             break
     return [statistics.median(record) for record in times]
 
 
 def print_header():
-    print("| Work | Ours, ms | Fastest peer | Peer, ms | Ratio |\n|---|--:|---|--:|--:|")
+    print("| Work | Ours, ms | Fastest peer | Peer, ms | Ratio | Peak MB, ours | Peer's |")
+    print("|---|--:|---|--:|--:|--:|--:|")
 
 
-def print_row(row):
-    result = row.ours()
-    remarks = {name: row.check and row.check(result, peer()) for name, peer in row.peers.items()}
-    best = next(iter(row.peers))
+def measure(row):
+    """Prints the row, and returns its `Result`."""
+    output = row.ours()
+    remarks = {name: row.check and row.check(output, peer()) for name, peer in row.peers.items()}
+    best = next(iter(row.peers), "")
     if len(row.peers) > 1:
         best = min(row.peers, key=lambda name: min(seconds(row.peers[name]) for _ in range(4)))
-    ours, theirs = medians([row.ours, row.peers[best]])
-    title = f"{row.title} ({remarks[best]})" if remarks[best] else row.title
-    print(
-        f"| {title} | {1e3 * ours:.2f} | {best} | {1e3 * theirs:.2f} | {theirs / ours:.1f}× |",
-        flush=True,
-    )
+    works = [row.ours, row.peers[best]] if best else [row.ours]
+    ours, *theirs = medians(works)
+    memory = [f"{peak_memory(work) / 1e6:,.0f}" for work in works]
+    title = f"{row.title} ({remarks[best]})" if remarks.get(best) else row.title
+    versus = [best, f"{1e3 * theirs[0]:,.1f}", f"{theirs[0] / ours:.2f}×"] if best else [""] * 3
+    print("|", " | ".join([title, f"{1e3 * ours:,.1f}", *versus, *memory]), "|", flush=True)
+    return Result(title, ours, best, *theirs)
 
 
 def with_backward(forward, *inputs):

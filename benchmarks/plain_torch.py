@@ -1,6 +1,7 @@
 """The mesh convolutions in plain PyTorch, each written several ways. Set-up is not timed."""
 
 import warnings
+from functools import partial
 
 import torch
 
@@ -132,4 +133,37 @@ def spherical_conv(kernel):
     return {
         "CSR, torch.compile": lambda *inputs: average(fused(*inputs)),
         "CSR, dense product": by_bin,
+    }
+
+
+def dual_block(block, mesh, kernel):
+    """A `DualBlock` on its own weights, from each convolution's fastest forms."""
+    to_facets, to_vertices = vertex2facet(mesh), facet2vertex(mesh.fans)
+    spherical = spherical_conv(kernel)
+
+    def pointwise(layer, x):
+        x = torch.nn.functional.linear(x, layer[0].weight, layer[0].bias).relu_()
+        if len(layer) == 2:
+            return x
+        return torch.nn.functional.batch_norm(
+            x, None, None, layer[2].weight, layer[2].bias, True, eps=layer[2].eps
+        )
+
+    def forward(x, coefficients, finish, last):
+        along = x
+        for layer in block.mesh_branch:
+            along = to_facets["CSR, torch.compile"](along, layer.to_facets.weight)
+            along = finish(layer.to_facets.pointwise, along)
+            along = to_vertices["CSR, torch.compile"](along, layer.to_vertices.weight, coefficients)
+            along = finish(layer.to_vertices.pointwise, along)
+        across = finish(block.point_branch.pointwise, last(x, block.point_branch.weight))
+        return finish(block.project, torch.cat([x, along, across], 1))
+
+    return {
+        "CSR, torch.compile": partial(
+            forward, finish=compiled(pointwise), last=spherical["CSR, torch.compile"]
+        ),
+        "CSR, torch.compile, dense product": partial(
+            forward, finish=compiled(pointwise), last=spherical["CSR, dense product"]
+        ),
     }

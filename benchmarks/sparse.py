@@ -1,11 +1,12 @@
 """Submanifold convolution on the mesh's 2 cm voxels, at each of SSTNet's widths."""
 
-from functools import partial
+from functools import partial, reduce
 
 import torch
 
 from benchmarks.harness import Row
 from o3d_picasso import ops
+from o3d_picasso.nn.sparse_unet import SparseUNet
 
 WIDTHS = (32, 64, 96, 128, 160)
 
@@ -64,3 +65,53 @@ def rows(mesh):
             if on is finest:
                 yield Row(title, forward, {"our backward": backward}, None)
         voxels = voxels.coarser
+    yield unet_row(mesh)
+
+
+def spconv_unet(unet, level=0):
+    """The same network on the same weights, as a function of a SparseConvTensor."""
+    import spconv.pytorch as spconv
+
+    def convolution(ours, kind, key, **options):
+        weight = ours.weight.detach()
+        layer = kind(*weight.shape[3:], len(weight), bias=False, indice_key=key, **options)
+        layer.weight.data = weight.permute(4, 0, 1, 2, 3).contiguous()
+        norm = torch.nn.BatchNorm1d(weight.shape[3], 1e-4)
+        return spconv.SparseSequential(norm, torch.nn.ReLU(True), layer).to(weight.device).eval()
+
+    def residual(block):
+        inner, outer = (
+            convolution(c, spconv.SubMConv3d, f"same{level}") for c in (block.inner, block.outer)
+        )
+
+        def forward(x):
+            skipped, out = block.skip(x.features) if block.skip else x.features, outer(inner(x))
+            return out.replace_feature(out.features.add_(skipped))
+
+        return forward
+
+    steps = [residual(block) for block in unet.encoder]
+    if unet.deeper:
+        down = convolution(unet.down, spconv.SparseConv3d, f"down{level}", stride=2)
+        up = convolution(unet.up, spconv.SparseInverseConv3d, f"down{level}")
+        deeper = spconv_unet(unet.deeper, level + 1)
+        steps.append(
+            lambda x: x.replace_feature(torch.cat([x.features, up(deeper(down(x))).features], 1))
+        )
+        steps += [residual(block) for block in unet.decoder]
+    return lambda x: reduce(lambda x, step: step(x), steps, x)
+
+
+def unet_row(mesh):
+    import spconv.pytorch as spconv
+
+    voxels = ops.voxelise(((mesh.vertices - mesh.vertices.amin(0)) / 0.02).int()).voxels
+    unet = SparseUNet(WIDTHS).to(mesh.faces.device).eval()
+    x, theirs = torch.randn(len(voxels), WIDTHS[0], device=mesh.faces.device), spconv_unet(unet)
+    cells, shape = (
+        torch.cat([voxels.sample[:, None], voxels.cells], 1).int(),
+        [-(-voxels.extent // 16) * 16] * 3,
+    )
+    ours = torch.no_grad()(lambda: unet(x, ops.Voxels(voxels.keys, voxels.extent)))
+    peer = torch.no_grad()(lambda: theirs(spconv.SparseConvTensor(x, cells, shape, 1)).features)
+    return Row("SSTNet's U-Net, with its neighbour maps", ours, {"spconv": peer}, agrees_with(peer))

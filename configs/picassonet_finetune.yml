@@ -6,7 +6,7 @@ dataset:
 
 model:
   name: PicassoNet
-  ckpt_path: picassonet
+  start_from: picassonet
 
 pipeline:
   name: MeshSegmentation

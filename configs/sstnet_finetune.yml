@@ -6,7 +6,7 @@ dataset:
 
 model:
   name: SSTNet
-  ckpt_path: sstnet
+  start_from: sstnet
   split_from: 0  # every stage is trained already
   score_from: 0
 

@@ -6,7 +6,6 @@ import torch
 from shapes import batch, blob, cloud, nasty, ragged, sheet
 
 from o3d_picasso import nn, ops
-from o3d_picasso.nn.features import color_moments
 
 SMALL = nn.PicassoSettings(
     depth=1, widths=(32, 32), strides=(3,), radii=(0.6,), decoder_widths=(32,), stem_width=32
@@ -111,10 +110,15 @@ def test_the_loss_counts_labelled_vertices_and_faces():
 
 def test_interpolated_colour_through_facet2facet_equals_vertex2facet():
     mesh, weight = batch(blob(30)), torch.randn(3, 3, 8)
-    given = inputs(mesh)
+    colors, m = torch.rand(30, 3), mesh.subdivisions.int().tolist()
+    grids = [
+        torch.tensor([(i, j, n - i - j) for i in range(n + 1) for j in range(n + 1 - i)]) / n
+        for n in m
+    ]
+    samples = torch.cat([grid @ colors[face] for grid, face in zip(grids, mesh.faces, strict=True)])
+    moments = ops.texture_moments(samples, torch.cat(grids), torch.tensor(list(map(len, grids))))
     torch.testing.assert_close(
-        ops.facet2facet(color_moments(given, mesh), weight),
-        ops.vertex2facet(given.colors, weight, mesh),
+        ops.facet2facet(moments, weight), ops.vertex2facet(colors, weight, mesh)
     )
 
 

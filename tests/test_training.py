@@ -136,7 +136,8 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(scans, monkeypatch):
     assert checkpoint.read(path)["epoch"] == 1
 
 
-def test_two_runs_cannot_share_a_folder(scans):
+def test_two_runs_cannot_share_a_folder(scans, monkeypatch):
+    monkeypatch.setattr("o3d_picasso.pipelines.run.PATIENCE", 0)
     pipeline = pipeline_for(scans, MODELS[0])
     with owning(pipeline.logs), pytest.raises(InputError, match="another run is training"):
         pipeline.run_train()
@@ -325,7 +326,7 @@ def test_class_weights_follow_the_frequencies_and_change_the_loss(scans, config)
 @pytest.mark.parametrize("model", ["picassonet", "sstnet"])
 def test_the_starters_are_fine_tuned_on_other_classes(scans, model):
     pipeline = trained(scans, f"{model}_finetune", *SMALL, "--pipeline.learning_rate=1e-5")
-    scores = pipeline.run_test()
+    scores = pipeline_for(scans, f"{model}_finetune").run_test()
     assert tuple(scores["per_class"]) == CLASS_NAMES
     before, after = (
         next(each.network.parameters()) for each in (o3d_picasso.load(model), pipeline.model)

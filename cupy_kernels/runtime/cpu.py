@@ -6,7 +6,9 @@ PyTorch's, and would need a second, serial build of each kernel for forked worke
 
 import ctypes
 import hashlib
+import logging
 import os
+import platform
 from array import array
 from collections.abc import Callable
 from functools import cache
@@ -24,6 +26,7 @@ from cupy_kernels.runtime.signature import Signature, bind
 
 SHARES_PER_THREAD = 32  # so that little is left when the first thread runs out
 HEADER = 3  # words before the arguments: the next unclaimed item, the count and a share's size
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
 # Absent where PyTorch was built without OpenMP's GNU interface (Windows): one thread there.
@@ -33,9 +36,11 @@ if _parallel:
     _parallel.restype = None
 _pool_owner = os.getpid()
 
-# glibc keeps freed blocks up to the largest size that it has seen freed, at most 32 MiB. Without
-# this, every temporary is unmapped and faulted in again, which costs as much as a light kernel.
-torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+# Faulting a temporary's pages in costs as much as a light kernel. So glibc is asked to keep freed
+# blocks of up to 32 MiB, its most, and not to trim its heap until much of that is free.
+if platform.libc_ver()[0] == "glibc":
+    for _option, _bytes in (M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 512 << 20):
+        ctypes.CDLL(None).mallopt(_option, _bytes)
 
 
 def thread_count() -> int:
@@ -56,6 +61,13 @@ def _source_digest() -> str:
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
+@cache
+def _announce() -> None:
+    logging.getLogger(__name__).info(
+        "Compiling kernels for this CPU. Later runs load them from disk."
+    )
+
+
 def _work(words: Any) -> None:
     """What every thread runs; `build` supplies `body` and `unpack`."""
     arguments = unpack(words)  # type: ignore[name-defined]
@@ -74,6 +86,8 @@ def build(kernel: Kernel, signature: Signature) -> Build:
     identity = f"{_source_digest()} {kernel.body.__module__} {signature}"
     work.__qualname__ = f"{kernel.name}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
     native = numba.cfunc(numba.void(numba.types.CPointer(numba.int64)), cache=True, **OPTIONS)(work)
+    if not native.cache_hits:
+        _announce()
     serial = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(native.address)
 
     def run(count: int, words: list[int], device: torch.device) -> None:

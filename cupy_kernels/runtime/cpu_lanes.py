@@ -3,9 +3,10 @@
 import math
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
@@ -14,6 +15,7 @@ from cupy_kernels.runtime.cpu_types import I64, ArrayType, address
 from cupy_kernels.runtime.language import LANES
 
 I32 = ir.IntType(32)
+REGISTER = 16 if binding.get_host_cpu_features().get("avx512f") else 8  # floats
 
 
 class VectorType(types.Type):
@@ -87,6 +89,19 @@ class Call:
             vector = combine(*(self.shuffle(vector, half) for half in halves))
         return self.builder.extract_element(vector, I32(0))
 
+    def by_register(self, emit: Callable[..., Any], *vectors: Any) -> Any:
+        """Without AVX-512, LLVM packs a mask of several registers into bytes, and unpacks it again."""
+        size = vectors[0].type.count
+        if size <= REGISTER or size % (2 * REGISTER):
+            return emit(*vectors)
+        low, high = (
+            self.by_register(emit, *(self.shuffle(vector, half) for vector in vectors))
+            for half in (range(size // 2), range(size // 2, size))
+        )
+        return self.builder.shuffle_vector(
+            low, high, ir.Constant(ir.VectorType(I32, size), list(range(size)))
+        )
+
     def broadcast(self, value: Any, size: int) -> Any:
         blank = ir.Constant(ir.VectorType(value.type, size), None)
         return self.shuffle(self.builder.insert_element(blank, value, I32(0)), [0] * size)
@@ -139,7 +154,7 @@ def _operator(function: Any, instruction: str) -> None:
         call = Call(*arguments)
         operands = (call.lanes(position, lanes_among(*call.kinds)) for position in (0, 1))
         if compares:
-            return call.builder.fcmp_ordered(instruction, *operands)
+            return call.by_register(partial(call.builder.fcmp_ordered, instruction), *operands)
         return getattr(call.builder, instruction)(*operands, flags=["contract"])
 
     type_callable(function)(lambda _: typer)

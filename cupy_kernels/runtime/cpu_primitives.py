@@ -85,9 +85,8 @@ def _chosen(condition: VectorType, yes: Any, no: Any) -> VectorType | None:
 
 @primitive("where", _chosen)
 def _where(call: Call) -> Any:
-    return call.builder.select(
-        call.lanes(0, call.result), call.lanes(1, call.result), call.lanes(2, call.result)
-    )
+    operands = (call.lanes(position, call.result) for position in range(3))
+    return call.by_register(call.builder.select, *operands)
 
 
 @primitive("sync_lanes", lambda: types.none)

@@ -17,6 +17,10 @@ PACKAGES = (
     "cupy-cuda12x",
     "cupy-cuda13x",
 )
+CPU_OPEN3D = (
+    "The plugin needs none of Open3D's CUDA code, so: pip uninstall open3d open3d-cpu,"
+    ' then pip install "open3d-cpu[ml]==0.20.*"'
+)
 REMEDIES = {
     (
         "libusb",
@@ -24,10 +28,12 @@ REMEDIES = {
         "libGL",
         "libgomp",
     ): "sudo apt-get install libusb-1.0-0 libegl1 libgl1 libgomp1",
-    ("libc10_cuda", "libcudart"): (
-        "this open3d was built for another CUDA than torch was, and the plugin needs none of its CUDA:"
-        ' pip uninstall open3d open3d-cpu, then pip install "open3d-cpu[ml]==0.20.*"'
+    ("libc10_cuda",): f"this open3d was built for CUDA, but torch was not. {CPU_OPEN3D}",
+    ("libcudart",): (
+        "this open3d was built for CUDA 12.6, but torch for another. To keep it, install torch 2.13"
+        f" from https://download.pytorch.org/whl/cu126. Otherwise: {CPU_OPEN3D}"
     ),
+    ("share their files",): CPU_OPEN3D,
     ("Version mismatch",): 'pip install "torch==2.13.*"',
     ("No module named",): "install o3d-picasso again, with its dependencies",
 }
@@ -35,6 +41,8 @@ REMEDIES = {
 
 def _open3d_ml() -> str:
     import_module("open3d.ml.torch.pipelines")
+    if all(any(metadata.distributions(name=name)) for name in ("open3d", "open3d-cpu")):
+        raise RuntimeError("open3d and open3d-cpu are both installed, and they share their files")
     return "loads"
 
 

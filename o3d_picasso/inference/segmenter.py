@@ -92,7 +92,11 @@ class Segmenter(ABC):
 
         Where the network would need over `memory` gigabytes, it works through overlapping tiles.
         """
-        return self.predict_prepared(scan, self.prepared(scan), votes, memory)
+        colors = scan.colors if self.settings.uses_color else None
+        bare = replace(
+            scan, colors=colors, labels=None, face_labels=None, instances=None, confidences=None
+        )
+        return self.predict_prepared(scan, self.prepared(bare), votes, memory)
 
     def predict_prepared(
         self, scan: Scan, prepared: Prepared, votes: int = 1, memory: float = MEMORY

@@ -1,5 +1,6 @@
 """Reads a scan in any format. Each reader is imported when a file needs it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -31,7 +32,7 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(str(error).replace("the scan", str(path), 1)) from None
+        raise InputError(re.sub("^the scan", lambda _: str(path), str(error))) from None
     except MemoryError:
         raise InputError(f"{path} is damaged, or too large for this machine's memory") from None
     except Exception as error:

@@ -22,13 +22,15 @@ class SegmentationModel(BaseModel):
 
     Segmenter: ClassVar[type[inference.Segmenter]]
 
-    def __init__(self, ckpt_path: Any = None, **arguments: Any) -> None:
-        ckpt_path = None if ckpt_path in (None, "", "null") else str(ckpt_path)
+    def __init__(self, ckpt_path: Any = None, start_from: Any = None, **arguments: Any) -> None:
+        ckpt_path, start_from = (
+            None if path in (None, "", "null") else str(path) for path in (ckpt_path, start_from)
+        )
         super().__init__(**{"name": type(self).__name__, "ckpt_path": ckpt_path, **arguments})
         self.trans_point_sampler = None  # a closure, which cannot be pickled
-        self.ckpt_path = ckpt_path
+        self.ckpt_path, self.start_from = ckpt_path, ckpt_path or start_from
         self.given = own_options(arguments)
-        inherited = self._inherited(ckpt_path) if ckpt_path else {}
+        inherited = self._inherited(self.start_from) if self.start_from else {}
         self.settings = options.parse(
             self.Segmenter.Settings, options.merged(inherited, self.given), "model"
         )

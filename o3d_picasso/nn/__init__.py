@@ -10,12 +10,13 @@ from o3d_picasso.nn.layers import (
     Vertex2Facet,
     Vertex2Vertex,
 )
-from o3d_picasso.nn.picassonet import PicassoNet, PicassoSettings
+from o3d_picasso.nn.picassonet import DualBlock, PicassoNet, PicassoSettings
 from o3d_picasso.nn.sparse_unet import SparseUNet
 from o3d_picasso.nn.sstnet import SSTNet, SSTSettings
 
 __all__ = [
     "Batch",
+    "DualBlock",
     "Facet2Facet",
     "Facet2Vertex",
     "GaussianMixture",

@@ -20,27 +20,6 @@ class Feature(NamedTuple):
     compute: Callable[[Batch, Mesh], Tensor]
 
 
-def _shape(_: Batch, mesh: Mesh) -> Float[Tensor, "M 6"]:
-    """Edge lengths and corner cosines."""
-    lengths = mesh.edges.norm(dim=2)
-    a, b, c = lengths, lengths.roll(1, 1), lengths.roll(-1, 1)
-    return torch.cat([lengths, ((a * a + b * b - c * c) / (2 * a * b + 1e-20)).clamp(-1, 1)], 1)
-
-
-def _bend(_: Batch, mesh: Mesh) -> Float[Tensor, "M 6"]:
-    """How each corner's normal leaves the facet's, and how the normal turns along each edge."""
-    normals = mesh.at_corners(mesh.vertex_normals)
-    turn = ((normals.roll(-1, 1) - normals) * mesh.edges).sum(2) / (mesh.edges.norm(dim=2) + 1e-20)
-    return torch.cat([(normals * mesh.normals[:, None]).sum(2), turn], 1)
-
-
-def color_moments(batch: Batch, mesh: Mesh) -> Float[Tensor, "M 3 3"]:
-    """The `texture_moments` of vertex colours that are interpolated across each facet."""
-    corners = mesh.at_corners(batch.require("colors"))
-    a, b = mesh.corner_mix[:, :, None, None].unbind(1)
-    return a * corners + b * corners.sum(1, keepdim=True)
-
-
 FEATURES = {
     "vertex": {
         "xyz": Feature(3, lambda batch, _: batch.points),
@@ -50,8 +29,8 @@ FEATURES = {
         "heat": Feature(SIGNATURES, lambda batch, _: batch.require("signatures")),
     },
     "facet": {  # and "color", which goes through facet2facet instead
-        "shape": Feature(6, _shape),
-        "bend": Feature(6, _bend),
+        "shape": Feature(6, lambda _, mesh: mesh.shapes()),
+        "bend": Feature(6, lambda _, mesh: mesh.bends()),
         "normal": Feature(3, lambda _, mesh: mesh.normals),
         "height": Feature(3, lambda batch, mesh: mesh.at_corners(batch.points[:, 2:])[:, :, 0]),
     },
@@ -69,4 +48,4 @@ class Inputs(nn.Module):
 
     def forward(self, batch: Batch, mesh: Mesh) -> Float[Tensor, "rows C"]:
         columns = [FEATURES[self.site][name].compute(batch, mesh) for name in self.names]
-        return self.norm(torch.cat(columns, 1))
+        return self.norm(torch.cat(columns, 1), scratch=True)

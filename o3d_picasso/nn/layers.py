@@ -1,26 +1,41 @@
 """Picasso's separable layers: depthwise, pointwise, then bias or norm around the activation."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
 from o3d_picasso import ops
+from o3d_picasso.ops.norm import Rectifier, Statistics
 
 Activation = Literal["elu", "relu"]
 ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU}
 
 
 class Norm(nn.BatchNorm1d):
-    """Batch norm over all rows. Fewer than two rows have no variance, and use the running one."""
+    """Batch norm over all rows, with a ReLU before or after it. See `ops.batch_norm`."""
 
-    def forward(self, x: Float[Tensor, "N C"]) -> Float[Tensor, "N C"]:
-        if len(x) > 1:
-            return super().forward(x)
-        return nn.functional.batch_norm(
-            x, self.running_mean, self.running_var, self.weight, self.bias, eps=self.eps
+    def __init__(
+        self, width: int, eps: float, relu: Rectifier = "none", affine: bool = True
+    ) -> None:
+        super().__init__(width, eps, affine=affine)
+        self.relu = relu
+
+    def forward(self, x: Float[Tensor, "N C"], scratch: bool = False) -> Float[Tensor, "N C"]:
+        mean, variance, count = self.running_mean, self.running_var, self.num_batches_tracked
+        assert mean is not None and variance is not None and count is not None
+        momentum = self.momentum if self.training else None
+        if self.training and momentum is None and len(x) > 1:  # asks for the mean of all batches
+            momentum = 1 / float(count.add_(1))
+        affine = (
+            (self.weight, self.bias)
+            if self.affine
+            else (torch.ones_like(mean), torch.zeros_like(mean))
+        )
+        return ops.batch_norm(
+            x, *affine, Statistics(mean, variance, momentum, self.eps), self.relu, scratch
         )
 
 
@@ -32,8 +47,29 @@ class Pointwise(nn.Sequential):
     ) -> None:
         linear = nn.Linear(inputs, outputs, bias=not norm)
         nn.init.xavier_normal_(linear.weight)
-        tail = [Norm(outputs, eps=1e-3)] if norm else []
-        super().__init__(linear, ACTIVATIONS[activation](inplace=True), *tail)
+        if norm and activation == "relu":
+            super().__init__(linear, nn.Identity(), Norm(outputs, 1e-3, relu="before"))
+        else:
+            tail = [Norm(outputs, 1e-3)] if norm else []
+            super().__init__(linear, ACTIVATIONS[activation](inplace=True), *tail)
+
+    def forward(self, *parts: Float[Tensor, "N _"]) -> Float[Tensor, "N D"]:
+        """Of `parts` side by side."""
+        linear: Any = self[0]
+        return self._finish(ops.linear(parts, linear.weight, linear.bias))
+
+    def unpooled(
+        self, coarse: Float[Tensor, "K C"], decimation: ops.Decimation, skip: Float[Tensor, "N S"]
+    ) -> Float[Tensor, "N D"]:
+        """`self(mesh_unpool(coarse), skip)`, with the coarse rows' product taken while they are few."""
+        linear: Any = self[0]
+        above, beside = linear.weight.split([coarse.shape[1], skip.shape[1]], 1)
+        start = ops.mesh_unpool(ops.linear([coarse], above, linear.bias), decimation)
+        return self._finish(ops.linear([skip], beside, start))
+
+    def _finish(self, x: Float[Tensor, "N D"]) -> Float[Tensor, "N D"]:
+        _, activate, *norm = self
+        return norm[0](activate(x), scratch=True) if norm else activate(x)
 
 
 class Separable(nn.Module):
@@ -110,8 +146,7 @@ class Vertex2Vertex(nn.Module):
         coefficients: Float[Tensor, "M T"],
         onto: ops.Mesh | ops.Decimation,
     ) -> Float[Tensor, "N D"]:
-        mesh = onto.fine if isinstance(onto, ops.Decimation) else onto
-        return self.to_vertices(self.to_facets(x, mesh), coefficients, onto)
+        return self.to_vertices(self.to_facets(x, onto.fine), coefficients, onto)
 
 
 class SphericalConv(Separable):

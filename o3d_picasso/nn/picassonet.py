@@ -11,10 +11,9 @@ from torch.nn.functional import cross_entropy
 
 from o3d_picasso import ops
 from o3d_picasso.nn.batch import Batch
-from o3d_picasso.nn.features import FacetFeature, Inputs, VertexFeature, color_moments
+from o3d_picasso.nn.features import FacetFeature, Inputs, VertexFeature
 from o3d_picasso.nn.layers import (
     Activation,
-    Facet2Facet,
     Facet2Vertex,
     GaussianMixture,
     Harmonics,
@@ -98,7 +97,8 @@ class Stem(nn.Module):
             self.facets = Inputs("facet", geometry)
             self.from_facets = Pointwise(self.facets.width, width, activation, norm=False)
         if "color" in settings.facet_features:
-            self.texture = Facet2Facet(3, width, 8, activation)
+            # facet2facet over colours that are interpolated from the corners is just this.
+            self.texture = Vertex2Facet(3, width, 8, activation)
         self.to_vertices = Facet2Vertex(width, settings.widths[0], settings.filters, 2, activation)
 
     def forward(self, batch: Batch, mesh: ops.Mesh, coefficients: Tensor) -> Float[Tensor, "N C"]:
@@ -108,8 +108,11 @@ class Stem(nn.Module):
         if self.facets:
             terms.append(self.from_facets(self.facets(batch, mesh)))
         if self.texture:
-            terms.append(self.texture(color_moments(batch, mesh)))
-        return self.to_vertices(sum(terms[1:], terms[0]), coefficients, mesh)
+            terms.append(self.texture(batch.require("colors"), mesh))
+        total = terms.pop()
+        for term in terms:
+            total = total + term if term.requires_grad else total.add_(term)
+        return self.to_vertices(total, coefficients, mesh)
 
 
 class DualBlock(nn.Module):
@@ -130,8 +133,20 @@ class DualBlock(nn.Module):
         )
         self.project = Pointwise(inputs + half * (bool(depth) + bool(radius)), outputs, activation)
 
+    def kernel_on(self, mesh: ops.Mesh) -> ops.SphericalKernel | None:
+        if not self.radius:
+            return None
+        limit = self.settings.max_neighbours
+        return self.settings.kernel_on(
+            ops.range_search(mesh.vertices, self.radius, limit=limit, sizes=mesh.sizes)
+        )
+
     def forward(
-        self, x: Float[Tensor, "N C"], mesh: ops.Mesh, coefficients: Tensor
+        self,
+        x: Float[Tensor, "N C"],
+        mesh: ops.Mesh,
+        coefficients: Float[Tensor, "M T"],
+        kernel: ops.SphericalKernel | None = None,
     ) -> Float[Tensor, "N D"]:
         branches, along = [x], x
         for layer in self.mesh_branch:
@@ -139,10 +154,8 @@ class DualBlock(nn.Module):
         if self.mesh_branch:
             branches.append(along)
         if self.point_branch:
-            limit = self.settings.max_neighbours
-            near = ops.range_search(mesh.vertices, self.radius, limit=limit, sizes=mesh.sizes)
-            branches.append(self.point_branch(x, self.settings.kernel_on(near)))
-        return self.project(torch.cat(branches, 1) if len(branches) > 1 else x)
+            branches.append(self.point_branch(x, kernel or self.kernel_on(mesh)))
+        return self.project(*branches)
 
 
 class PicassoNet(nn.Module):
@@ -196,10 +209,12 @@ class PicassoNet(nn.Module):
             x = block(ops.mesh_pool(x, decimation, self.settings.pooling), mesh, coefficients)
         for block in reversed(self.decoder):
             skip, decimation, coefficients = skips.pop()
-            x = block(
-                torch.cat([ops.mesh_unpool(x, decimation), skip], 1), decimation.fine, coefficients
-            )
-        return self.classifier(x).float()
+            if self.settings.decoder_depth:
+                x = torch.cat([ops.mesh_unpool(x, decimation), skip], 1)
+                x = block(x, decimation.fine, coefficients)
+            else:
+                x = block.project.unpooled(x, decimation, skip)  # type: ignore[operator, union-attr]
+        return ops.linear([x], self.classifier.weight, self.classifier.bias).float()
 
     def losses(self, batch: Batch, progress: float = 1.0) -> dict[str, Tensor]:
         return self.losses_of(self(batch), batch)

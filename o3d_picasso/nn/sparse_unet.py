@@ -11,7 +11,7 @@ from o3d_picasso.nn.layers import Norm
 
 
 def norm_relu(width: int, eps: float = 1e-4) -> nn.Module:
-    return nn.Sequential(Norm(width, eps=eps), nn.ReLU(inplace=True))
+    return nn.Sequential(Norm(width, eps, relu="after"))
 
 
 class SparseConv(nn.Module):
@@ -47,10 +47,11 @@ class Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.inner, self.outer = PreActivated(inputs, outputs), PreActivated(outputs, outputs)
-        self.skip = nn.Identity() if inputs == outputs else nn.Linear(inputs, outputs, bias=False)
+        self.skip = None if inputs == outputs else nn.Linear(inputs, outputs, bias=False)
 
     def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "V D"]:
-        return self.outer(self.inner(x, voxels), voxels).add_(self.skip(x))
+        out = self.outer(self.inner(x, voxels), voxels)
+        return out.add_(x) if self.skip is None else ops.linear([x], self.skip.weight, out)
 
 
 class SparseUNet(nn.Module):

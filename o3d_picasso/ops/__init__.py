@@ -9,6 +9,7 @@ from o3d_picasso.ops.filters import (
     harmonic_kernel,
     spherical_harmonics,
 )
+from o3d_picasso.ops.linear import linear
 from o3d_picasso.ops.mesh import Mesh
 from o3d_picasso.ops.mesh_convolution import (
     facet2facet,
@@ -17,6 +18,7 @@ from o3d_picasso.ops.mesh_convolution import (
     vertex2facet,
     vertex2vertex,
 )
+from o3d_picasso.ops.norm import batch_norm
 from o3d_picasso.ops.point_convolution import spherical_conv
 from o3d_picasso.ops.pooling import interpolate, mesh_pool, mesh_unpool, neighbour_pool
 from o3d_picasso.ops.sampling import farthest_point_sample, inverse_density_sample, random_sample
@@ -34,6 +36,7 @@ __all__ = [
     "SphericalKernel",
     "Voxelisation",
     "Voxels",
+    "batch_norm",
     "coarsen",
     "decimate",
     "facet2facet",
@@ -47,6 +50,7 @@ __all__ = [
     "inverse_conv",
     "inverse_density_sample",
     "knn_search",
+    "linear",
     "mesh_pool",
     "mesh_unpool",
     "neighbour_pool",

@@ -9,6 +9,8 @@ from jaxtyping import Float, Int, Int32
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from cupy_kernels import facets as kernels
+from cupy_kernels.pooling import weighted_sum
 from o3d_picasso.ops.graph import Graph, group_by
 from o3d_picasso.ops.tensors import (
     MAX_INDEX,
@@ -18,6 +20,7 @@ from o3d_picasso.ops.tensors import (
     batch_sizes,
     check_shape,
     coordinates,
+    empty,
     offsets_of,
     sample_ids,
 )
@@ -35,7 +38,7 @@ class Fans:
     @cached_property
     def touched(self) -> tuple[Int32[Tensor, "U"], Graph]:
         """The facets that any output row reads, and each row's places in that list."""
-        around, facets = self.corners, self.corners.sources // 3
+        around, facets = self.corners, self.corners.sources.div(3, rounding_mode="trunc")
         if len(facets) == self.rows.numel():
             return arange(facets, len(self.rows)), Graph(around.offsets, facets, len(self.rows))
         read = self.rows.amax(1) >= 0
@@ -70,6 +73,11 @@ class Mesh:
         mesh.vertices, mesh.faces, mesh.sizes = vertices, faces, sizes
         return mesh
 
+    @property
+    def fine(self) -> "Mesh":
+        """Where a convolution onto this reads, as for a `Decimation`."""
+        return self
+
     @cached_property
     def sample(self) -> Int32[Tensor, "N"]:
         return sample_ids(self.sizes, self.vertices)
@@ -82,39 +90,52 @@ class Mesh:
         return values.index_select(0, self.faces.view(-1)).unflatten(0, (len(self.faces), 3))
 
     @cached_property
-    def edges(self) -> Float[Tensor, "M 3 3"]:
-        """The vector from each corner to the next."""
-        corners = self.at_corners(self.vertices)
-        return (corners.roll(-1, 1) - corners).float()
+    def _measures(self) -> tuple[Float[Tensor, "M"], Float[Tensor, "M 3"]]:
+        areas, normals = empty(self.faces, len(self.faces)), empty(self.faces, len(self.faces), 3)
+        kernels.measure_facets(len(areas), self.vertices, self.faces, areas, normals)
+        return areas, normals
 
-    @cached_property
-    def area_vectors(self) -> Float[Tensor, "M 3"]:
-        return torch.linalg.cross(self.edges[:, 0], self.edges[:, 1]) / 2
-
-    @cached_property
+    @property
     def areas(self) -> Float[Tensor, "M"]:
-        return self.area_vectors.norm(dim=1)
+        return self._measures[0]
 
-    @cached_property
+    @property
     def normals(self) -> Float[Tensor, "M 3"]:
         """Unit length, or zero for a facet without area."""
-        return self.area_vectors / self.areas.clamp(min=TINY)[:, None] * (self.areas > 0)[:, None]
+        return self._measures[1]
 
     @cached_property
     def vertex_normals(self) -> Float[Tensor, "N 3"]:
         """Area-weighted, or zero for a vertex without facets."""
-        around = self.fans.corners
-        vectors = self.area_vectors.index_select(0, around.sources // 3)
-        sums = torch.segment_reduce(vectors, "sum", offsets=around.offsets, unsafe=True)
+        around, sums = self.fans.touched[1], empty(self.faces, len(self.vertices), 3)
+        weights = self.areas.index_select(0, around.sources)
+        weighted_sum(len(sums), around.offsets, around.sources, weights, self.normals, sums)
         return normalize(sums, dim=1, eps=TINY)
+
+    def shapes(self) -> Float[Tensor, "M 6"]:
+        """Edge lengths and corner cosines."""
+        out = empty(self.faces, len(self.faces), 6)
+        kernels.facet_shapes(len(out), self.vertices, self.faces, out)
+        return out
+
+    def bends(self) -> Float[Tensor, "M 6"]:
+        """How each corner's normal leaves the facet's, and how the normal turns along each edge."""
+        out = empty(self.faces, len(self.faces), 6)
+        kernels.facet_bends(
+            len(out), self.vertices, self.faces, self.normals, self.vertex_normals, out
+        )
+        return out
 
     @cached_property
     def subdivisions(self) -> Float[Tensor, "M"]:
         """The paper's m: 1 for a mesh's smallest facets, up to 3 for its largest."""
-        owner = self.sample.index_select(0, self.faces[:, 0]).long()
-        blank = self.areas.new_zeros(len(self.sizes))
-        low = blank.scatter_reduce(0, owner, self.areas, "amin", include_self=False)[owner]
-        high = blank.scatter_reduce(0, owner, self.areas, "amax")[owner]
+        if len(self.sizes) == 1 and len(self.faces):
+            low, high = self.areas.aminmax()
+        else:
+            owner = self.sample.index_select(0, self.faces[:, 0]).long()
+            blank = self.areas.new_zeros(len(self.sizes))
+            low = blank.scatter_reduce(0, owner, self.areas, "amin", include_self=False)[owner]
+            high = blank.scatter_reduce(0, owner, self.areas, "amax")[owner]
         # Areas that differ only by rounding count as equal.
         span = torch.where(high - low > 1e-4 * high, high - low, torch.inf)
         return 1 + (2 * (self.areas - low) / span).floor()

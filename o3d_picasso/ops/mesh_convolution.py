@@ -73,8 +73,7 @@ def vertex2vertex(
     onto: Mesh | Decimation,
 ) -> Float[Tensor, "N Cλμ"]:
     """vertex2facet, then facet2vertex."""
-    mesh = onto.fine if isinstance(onto, Decimation) else onto
-    return facet2vertex(vertex2facet(x, facet_weight, mesh), vertex_weight, coefficients, onto)
+    return facet2vertex(vertex2facet(x, facet_weight, onto.fine), vertex_weight, coefficients, onto)
 
 
 class _Facet2Facet(torch.autograd.Function):

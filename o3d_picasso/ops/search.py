@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int32, Int64
 from torch import Tensor
 
 from cupy_kernels import search as kernels
 from cupy_kernels.common import CURVE_BITS
+from cupy_kernels.runtime.language import LANES
 from o3d_picasso.ops.graph import Graph
 from o3d_picasso.ops.tensors import (
     MAX_INDEX,
@@ -25,6 +27,7 @@ from o3d_picasso.ops.tensors import (
     sample_ids,
 )
 
+MAX_NEIGHBOURS = 2**24  # they are counted in float32
 LEAF_SIZE = 20  # at most; a leaf holds at least half as many
 MAX_SAMPLES = 2 ** (63 - 3 * CURVE_BITS)
 
@@ -123,6 +126,16 @@ def knn_search(
     return _search(points, queries, math.inf, k, sizes, query_sizes)
 
 
+def _packets(sizes: Sizes, like: Tensor) -> Int64[Tensor, "P 4"]:
+    """Runs of LANES queries, or fewer at a sample's end: each one's sample, first, last, and -1."""
+    ends, rows = list(accumulate(sizes)), []
+    for sample, (size, end) in enumerate(zip(sizes, ends, strict=True)):
+        firsts = np.arange(end - size, end, LANES)
+        lasts = np.minimum(firsts + LANES, end) - 1
+        rows.append(np.column_stack([0 * firsts + sample, firsts, lasts, 0 * firsts - 1]))
+    return torch.from_numpy(np.concatenate(rows)).to(like.device)
+
+
 def _search(
     points: Tensor,
     queries: Tensor | None,
@@ -133,9 +146,9 @@ def _search(
 ) -> Neighbours:
     if limit is not None and limit < 1:
         raise ValueError(f"the number of neighbours must be at least 1, not {limit}")
-    limit = min(limit or MAX_INDEX, MAX_INDEX - 1)
     points = coordinates("points", points)
     sizes = batch_sizes("sizes", sizes, len(points))
+    limit = min(limit or MAX_INDEX, max(*sizes, 1))
     tree = BoxTree(points, sizes)
     # Queries take their turns along the curve, so that consecutive ones walk the same nodes.
     if queries is None:
@@ -152,29 +165,29 @@ def _search(
         keys, order = tree.curve_keys(local, sample).sort()
         turns, homes = order.int(), torch.searchsorted(tree.keys, keys)
 
-    walk = (
-        local,
-        turns,
-        sample,
-        homes,
-        tree.trees,
-        tree.boxes,
-        tree.points,
-        tree.order,
-        radius,
-        limit,
-    )
+    packets = _packets(query_sizes, queries)
+    state = empty(queries, 6 * len(packets), LANES)
+    names, unused = tree.order.view(torch.float32), empty(queries, 0)
+    walk = packets, local, turns, homes, tree.trees, tree.boxes, tree.points, names, radius, limit
     if math.isinf(radius):
-        counts = torch.full_like(sample, limit + 1)
-        lengths = repeat([min(size, limit) for size in sizes], query_sizes, queries)
+        counts = repeat(sizes, query_sizes, queries)
     else:
-        counts, unused = indices(queries, len(queries)), indices(queries, 0)
-        kernels.find_neighbours(len(queries), *walk, True, counts, unused, unused, unused.float())
-        lengths = counts.clamp(max=limit)
+        counts, outputs = indices(queries, len(queries)), (tree.order[:0], unused, unused)
+        kernels.find_neighbours(len(packets), *walk, True, state, state[:0], counts, *outputs)
+    lengths = counts.clamp(max=limit)
     edges = int(lengths.sum())
-    if edges > MAX_INDEX:
-        raise ValueError(f"the search finds {edges} pairs, above the limit of {MAX_INDEX}")
+    if edges > MAX_INDEX or (edges >= MAX_NEIGHBOURS and lengths.max() >= MAX_NEIGHBOURS):
+        raise ValueError(
+            f"the search finds {edges} pairs, above the limit of {MAX_INDEX} in all"
+            f" or of {MAX_NEIGHBOURS} for a query"
+        )
     offsets, found, squared = offsets_of(lengths), indices(points, edges), empty(points, edges)
     if edges:
-        kernels.find_neighbours(len(queries), *walk, False, counts, offsets, found, squared)
+        # Nearest-neighbour rows are ranked even where the whole sample fits in them.
+        crowded = offsets_of(counts.index_select(0, turns) > (0 if math.isinf(radius) else limit))
+        ranked = crowded[packets[:, 2] + 1] > crowded[packets[:, 1]]
+        packets[:, 3] = torch.where(ranked, 2 * limit * (ranked.cumsum(0) - 1), -1)
+        ranks = empty(queries, 2 * limit * int(ranked.count_nonzero()), LANES)
+        outputs = offsets, found.view(torch.float32), squared
+        kernels.find_neighbours(len(packets), *walk, False, state, ranks, counts, *outputs)
     return Neighbours(offsets, found, len(points), squared.sqrt_(), points, queries, radius)

@@ -82,7 +82,7 @@ class SegmentationPipeline(BasePipeline):
             self._build_model(training, validation)
             origin = {
                 "seed": self.seed,
-                "ckpt_path": self.model.ckpt_path,
+                "ckpt_path": self.model.start_from,
                 "the training data's digest": training.digest,
                 "the validation data's digest": validation.digest,
             }
@@ -117,7 +117,7 @@ class SegmentationPipeline(BasePipeline):
             segmenter = kind(settings, names)
         for scan in training.summaries + validation.summaries:
             segmenter.check_colors(scan.name, scan.coloured)
-        if path := self.model.ckpt_path:
+        if path := self.model.start_from:
             transfer(inference.load(path, "cpu"), segmenter, path)
         segmenter.network.to(self.device)
         self.model.adopt(segmenter)

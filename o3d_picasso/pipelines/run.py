@@ -13,6 +13,8 @@ from o3d_picasso import options
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference import checkpoint
 
+PATIENCE = 7  # seconds; a killed run's loader workers hold its lock for up to five
+
 
 def checkpoint_path(logs: Path, which: str) -> Path:
     return logs / "checkpoint" / f"{which}.pth"
@@ -27,7 +29,7 @@ def find_checkpoint(logs: Path, *preferred: str) -> Path | None:
 def owning(logs: Path) -> Iterator[None]:
     """Keeps a second run out, and clears away what a killed one was writing."""
     try:
-        lock = FileLock(logs / ".lock").acquire(timeout=0)
+        lock = FileLock(logs / ".lock").acquire(timeout=PATIENCE)
     except Timeout:
         raise InputError(
             f"another run is training in {logs}: choose another --main_log_dir"

@@ -27,18 +27,13 @@ class PreparedSplit:
         self.prepare, self.preparation = kind.prepare, kind.preparation(settings)
         how = kind.name, repr(self.preparation), type(dataset).__name__, dataset.reading()
         folder = dataset.cache_folder()
-        self.entries = [
-            cache.entry_for(
-                folder,
-                [
-                    *how,
-                    dataset.class_names,
-                    str(path),
-                    str(path.resolve()) * bool(dataset.expected),
-                ],
-                dataset.sources_of(path),
-            )
+        keys = (
+            [*how, dataset.class_names, str(path.resolve() if dataset.expected else path)]
             for path in paths
+        )
+        self.entries = [
+            cache.entry_for(folder, key, dataset.sources_of(path))
+            for key, path in zip(keys, paths, strict=True)
         ]
         self.summaries: list[Summary] = []
 

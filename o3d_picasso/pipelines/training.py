@@ -122,8 +122,12 @@ class Trainer:
                     self._attend(heard)
                     self._take(step, len(steps), batches)
                     bar.advance(task)
-                line = self._end_epoch(batches, validate, decisive, writer)
+                due = (at.epoch + 1) % settings.val_every == 0 or at.epoch + 1 == settings.max_epoch
+                if validate and due:  # which may outlast the grace that follows a SIGTERM
+                    self._save("last")
+                line = self._end_epoch(batches, validate if due else None, decisive, writer)
                 say(f"{line}  ({time.perf_counter() - started:.1f} s)")
+            self._attend(heard)
 
     def _steps(self, epoch: int) -> list[Step]:
         batches = self.samples.plan(epoch, self.settings.batch_size, self.settings.batch_vertices)
@@ -185,12 +189,11 @@ class Trainer:
         line = f"Epoch {at.epoch + 1}/{settings.max_epoch}  loss {sum(at.losses.values()):.4f}"
         at.epoch, at.step, at.losses = at.epoch + 1, 0, {}
         self.scheduler.step()
-        is_last = at.epoch == settings.max_epoch
-        if settings.settle_norms and is_last:
+        if settings.settle_norms and at.epoch == settings.max_epoch:
             # Running statistics remember only the last few batches: average a whole pass.
             update_bn(batches, self.network, self.stepper.device)
         self.ranks.copy_leader(self.network.buffers())
-        if validate and (at.epoch % settings.val_every == 0 or is_last):
+        if validate:
             scores = validate(writer, at.epoch)
             curves |= {f"val/{k}": v for k, v in scores.items() if isinstance(v, float)}
             line += f"  validation: {headline(scores)}"

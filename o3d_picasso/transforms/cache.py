@@ -31,7 +31,7 @@ def _code_digest() -> str:
 
 
 def entry_for(root: Path, key: Any, sources: Iterable[Path]) -> Path:
-    states = [(str(path), path.stat()) for path in sources]
+    states = [(str(path.resolve()), path.stat()) for path in sources]
     stamps = [(path, state.st_size, state.st_mtime_ns, state.st_ctime_ns) for path, state in states]
     return root / _digest(key) / f"{_digest([_code_digest(), stamps])}.npz"
 

@@ -23,6 +23,7 @@ FAMILIAR = {
     **{"bed": "e377c2", "cabinet": "ff7f0e", "shelf": "bcbd22", "clutter": "1f5fb4"},
 }
 LEVELS, STRIDE = 4, 4
+MOST_CLASSES = 2**16
 ROOM_HEIGHT, CUT = 1.9, 0.75  # a scan this high, in metres, is cut at this share of its height
 
 Color = Sequence[float]
@@ -64,6 +65,10 @@ def group_colors(ids: Int[np.ndarray, "N"]) -> Float32[np.ndarray, "N 3"]:
 
 def class_names_of(scan: Scan) -> list[str]:
     labels = scan.vertex_labels()
+    if labels.max() >= MOST_CLASSES:
+        raise InputError(
+            f"{scan.name} has the label {labels.max()}: labels must be below {MOST_CLASSES}"
+        )
     return [
         *scan.class_names,
         *(f"class {n}" for n in range(len(scan.class_names), labels.max() + 1)),

@@ -1,0 +1,49 @@
+"""The sizes at which the papers report GPU times. On a CPU this suite runs only when it is named."""
+
+from functools import partial
+
+import torch
+
+from benchmarks import plain_torch
+from benchmarks.convolution import batch_of
+from benchmarks.harness import Row, rolling_floor, same_tensors
+from benchmarks.networks import work_of
+from o3d_picasso import nn, ops
+
+
+def rows(mesh):
+    device = mesh.faces.device
+    meshes = batch_of(rolling_floor(256, device), 16)
+    decimate = partial(ops.decimate, meshes.vertices, meshes.faces, 16_384, sizes=meshes.sizes)
+    level, vertices, facets = decimate(), len(meshes.vertices), len(meshes.faces)
+    near = ops.range_search(
+        meshes.vertices,
+        0.1,
+        level.vertices,
+        limit=64,
+        sizes=meshes.sizes,
+        query_sizes=level.mesh.sizes,
+    )
+
+    def row(title, ours, peers, *shapes):
+        inputs = [torch.randn(shape, device=device) for shape in shapes]
+        peers = {name: partial(peer, *inputs) for name, peer in peers.items()}
+        return Row(
+            f"16 × 65,536 vertices: {title}",
+            partial(ours, *inputs),
+            peers,
+            lambda a, b: same_tensors([a], [b]),
+        )
+
+    yield row("facet2facet", ops.facet2facet, plain_torch.facet2facet(), (facets, 3, 6), (3, 6, 8))
+    ours = partial(ops.vertex2facet, mesh=meshes)
+    yield row("vertex2facet", ours, plain_torch.vertex2facet(meshes), (vertices, 6), (3, 6, 8))
+    ours, shapes = partial(ops.facet2vertex, onto=level), [(facets, 48), (12, 48, 2), (facets, 12)]
+    yield row("strided facet2vertex", ours, plain_torch.facet2vertex(level.fans), *shapes)
+    for name, kernel in ("hard", ops.hard_kernel(near)), ("fuzzy", ops.fuzzy_kernel(near)):
+        ours, peers = partial(ops.spherical_conv, kernel=kernel), plain_torch.spherical_conv(kernel)
+        yield row(f"{name} spherical", ours, peers, (vertices, 48), (17, 48, 2))
+    yield Row("16 × 65,536 vertices: decimation", decimate, {}, None)
+    yield Row(
+        "SSTNet, 150,000 vertices", work_of(nn.SSTNet, rolling_floor(387, device))[0], {}, None
+    )

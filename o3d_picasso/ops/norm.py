@@ -1,0 +1,104 @@
+"""Batch norm and ReLU in one pass over the rows."""
+
+from typing import Any, Literal, NamedTuple
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from cupy_kernels import norm as kernels
+from cupy_kernels.runtime.language import LANES
+from o3d_picasso.ops.tensors import check_choice, check_shape, empty, features
+
+Rectifier = Literal["before", "after", "none"]
+ROWS_PER_PART = 256
+MOST_PARTS = {"cpu": 32, "cuda": 1024}  # by device alone, so the thread count changes no bit
+
+
+class Statistics(NamedTuple):
+    """With a `momentum` the batch's own are used, and these move towards them."""
+
+    mean: Float[Tensor, "C"]
+    variance: Float[Tensor, "C"]
+    momentum: float | None
+    eps: float
+
+
+def batch_norm(
+    x: Float[Tensor, "N C"],
+    weight: Float[Tensor, "C"],
+    bias: Float[Tensor, "C"],
+    statistics: Statistics,
+    relu: Rectifier = "none",
+    scratch: bool = False,
+) -> Float[Tensor, "N C"]:
+    """Fewer than two rows have no variance, and use the running statistics.
+
+    If `x` is `scratch` and needs no gradient, it is overwritten.
+    """
+    check_choice("relu", relu, Rectifier)
+    x = features("x", x, "N", len(weight))
+    for name, vector in (
+        ("bias", bias),
+        ("mean", statistics.mean),
+        ("variance", statistics.variance),
+    ):
+        check_shape(name, vector, len(weight))
+    if len(x) < 2:
+        statistics = statistics._replace(momentum=None)
+    if torch.is_grad_enabled():
+        return _BatchNorm.apply(x, weight, bias, statistics, relu)
+    return _normalise(x, weight, bias, statistics, relu, x if scratch else empty(x, *x.shape))[0]
+
+
+def _blocks(x: Float[Tensor, "N C"]) -> Float[Tensor, "rows block"]:
+    return x.view(-1, x.shape[1] if x.shape[1] % LANES else LANES)
+
+
+def _partial_sums(x: Float[Tensor, "N C"]) -> tuple[int, Float[Tensor, "2parts C"]]:
+    parts = min(1 + len(x) // ROWS_PER_PART, MOST_PARTS[x.device.type])
+    return parts, empty(x, 2 * parts, x.shape[1])
+
+
+def _normalise(
+    x: Tensor, weight: Tensor, bias: Tensor, statistics: Statistics, relu: Rectifier, out: Tensor
+) -> tuple[Tensor, Float[Tensor, "6 C"]]:
+    mean, variance, momentum, eps = statistics
+    before, after, rows = relu == "before", relu == "after", _blocks(x)
+    table, partial = empty(x, 6, len(weight)), x[:0]
+    if momentum is not None:
+        parts, partial = _partial_sums(x)
+        kernels.norm_moments(parts, rows, len(rows) // len(x), before, _blocks(partial))
+    inputs = x.view(-1), partial.view(-1), weight, bias, mean, variance
+    kernels.norm_table(
+        len(weight), *inputs, int(before), float(momentum or 0), float(eps), table.view(-1)
+    )
+    kernels.norm_apply(-(-len(x) // kernels.RUN), rows, _blocks(table), before, after, _blocks(out))
+    return out, table
+
+
+class _BatchNorm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, statistics: Statistics, relu: Rectifier
+    ) -> Tensor:
+        out, ctx.table = _normalise(x, weight, bias, statistics, relu, empty(x, *x.shape))
+        ctx.save_for_backward(x)
+        ctx.relu = relu == "before", relu == "after"
+        ctx.per_row = 0.0 if statistics.momentum is None else 1 / len(x)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        (x,), table = ctx.saved_tensors, ctx.table
+        inputs = _blocks(x), _blocks(grad.contiguous()), _blocks(table), *ctx.relu
+        parts, partial = _partial_sums(x)
+        dx, dweight, dbias = empty(x, *x.shape), empty(x, x.shape[1]), empty(x, x.shape[1])
+        kernels.norm_gradient_sums(parts, *inputs, _blocks(partial))
+        kernels.norm_gradient_table(
+            len(dbias), partial.view(-1), ctx.per_row, table.view(-1), dweight, dbias
+        )
+        kernels.norm_backward(-(-len(x) // kernels.RUN), *inputs, _blocks(dx))
+        return dx, dweight, dbias, None, None
