@@ -22,5 +22,5 @@ pipeline:
   max_epoch: 12
   batch_size: 4
   learning_rate: 0.005
-  num_workers: 1
+  num_workers: 0
   main_log_dir: ./logs/demo

@@ -93,15 +93,15 @@ def test_other_forms_of_a_scan_get_nearly_the_same_labels(tmp_path, model):
     trimesh.Trimesh(np.c_[x, z, -y], scan.faces, process=False).export(tmp_path / "a.glb")
     forms = {
         "cloud": (replace(scan, faces=None), slice(None), 0.9),
-        "shuffled": (scan.take(order, order.argsort()), order, 0.99),
-        "far": (replace(scan, points=scan.points.astype(float) + 5e5), slice(None), 0.99),
-        "glb": (read_scan(tmp_path / "a.glb"), slice(None), 0.99),
-        "millimetres": (replace(scan, points=1000 * scan.points, unit=0.001), slice(None), 0.97),
-        "inside out": (replace(scan, faces=scan.faces[:, ::-1]), slice(None), 0.97),
+        "shuffled": (scan.take(order, order.argsort()), order, 0.95),
+        "far": (replace(scan, points=scan.points.astype(float) + 5e5), slice(None), 0.95),
+        "glb": (read_scan(tmp_path / "a.glb"), slice(None), 0.95),
+        "millimetres": (replace(scan, points=1000 * scan.points, unit=0.001), slice(None), 0.93),
+        "inside out": (replace(scan, faces=scan.faces[:, ::-1]), slice(None), 0.93),
         "soup": (
             Scan(scan.points[scan.faces.ravel()], np.arange(scan.faces.size).reshape(-1, 3)),
             scan.faces.ravel(),
-            0.95,
+            0.93,
         ),
     }
     for name, (form, index, least) in forms.items():

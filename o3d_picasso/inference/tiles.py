@@ -42,7 +42,7 @@ def tiles_of(scan: Scan, fits: Callable[[Scan], bool], overlap: float) -> Iterat
     pending = [Tile(scan, np.arange(count), np.ones(count, bool))]
     while pending:
         tile = pending.pop()
-        if tile.core.sum() > FEWEST_VERTICES and not fits(tile.scan):
+        if len(tile.index) > FEWEST_VERTICES and tile.core.sum() > 1 and not fits(tile.scan):
             pending += _halves(tile, overlap)
         elif tile.scan is scan:
             yield tile

@@ -157,7 +157,7 @@ def _checked_faces(faces: Tensor, vertices: Tensor) -> Int32[Tensor, "M 3"]:
         raise ValueError(f"a batch holds at most {MAX_INDEX} vertices and {MAX_INDEX // 3} faces")
     if not faces.dtype.is_signed:
         faces = faces.long()
-    for index in map(int, faces.aminmax() if len(faces) else ()):
+    for index in torch.stack(faces.aminmax()).tolist() if len(faces) else ():
         if not 0 <= index < len(vertices):
             raise ValueError(f"face index {index} is out of range for {len(vertices)} vertices")
     return faces.int().contiguous()

@@ -175,7 +175,10 @@ def _search(
         counts, outputs = indices(queries, len(queries)), (tree.order[:0], unused, unused)
         kernels.find_neighbours(len(packets), *walk, True, state, state[:0], counts, *outputs)
     lengths = counts.clamp(max=limit)
-    edges = int(lengths.sum())
+    # Nearest-neighbour rows are ranked even where the whole sample fits in them.
+    crowded = offsets_of(counts.index_select(0, turns) > (0 if math.isinf(radius) else limit))
+    ranked = crowded[packets[:, 2] + 1] > crowded[packets[:, 1]]
+    edges, ladders = torch.stack([lengths.sum(), ranked.sum()]).tolist()
     if edges > MAX_INDEX or (edges >= MAX_NEIGHBOURS and lengths.max() >= MAX_NEIGHBOURS):
         raise ValueError(
             f"the search finds {edges} pairs, above the limit of {MAX_INDEX} in all"
@@ -183,11 +186,8 @@ def _search(
         )
     offsets, found, squared = offsets_of(lengths), indices(points, edges), empty(points, edges)
     if edges:
-        # Nearest-neighbour rows are ranked even where the whole sample fits in them.
-        crowded = offsets_of(counts.index_select(0, turns) > (0 if math.isinf(radius) else limit))
-        ranked = crowded[packets[:, 2] + 1] > crowded[packets[:, 1]]
         packets[:, 3] = torch.where(ranked, 2 * limit * (ranked.cumsum(0) - 1), -1)
-        ranks = empty(queries, 2 * limit * int(ranked.count_nonzero()), LANES)
+        ranks = empty(queries, 2 * limit * ladders, LANES)
         outputs = offsets, found.view(torch.float32), squared
         kernels.find_neighbours(len(packets), *walk, False, state, ranks, counts, *outputs)
     return Neighbours(offsets, found, len(points), squared.sqrt_(), points, queries, radius)

@@ -107,7 +107,7 @@ def coordinates(name: str, values: Any) -> Float[Tensor, "N 3"]:
     points = as_tensor(values).detach()
     check_shape(name, points, "N", 3)
     points = (points if points.dtype == torch.float64 else points.float()).contiguous()
-    if len(points) and not all(bound.abs() < 1e15 for bound in points.aminmax()):
+    if len(points) and not torch.stack(points.aminmax()).abs().max() < 1e15:
         raise ValueError(f"{name} must be finite, and below 1e15 in magnitude")
     return points
 

@@ -154,7 +154,7 @@ def voxelise(cells: Int[Tensor, "N 3"], sample: Int[Tensor, "N"] | None = None) 
 def _checked_end(name: str, values: Tensor, limit: int) -> int:
     if values.is_floating_point():
         raise TypeError(f"{name} must be integers, not {values.dtype}")
-    low, high = map(int, values.aminmax()) if values.numel() else (0, 0)
+    low, high = torch.stack(values.aminmax()).tolist() if values.numel() else (0, 0)
     if low < 0 or high >= limit:
         raise ValueError(f"{name} must lie between 0 and {limit - 1}, not {low} and {high}")
     return high + 1
