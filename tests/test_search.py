@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy.spatial import KDTree
 from shapes import proves, rows_of
 
-from cupy_kernels import search as kernels
+from cupy_kernels import box_tree, sampling, search
 from o3d_picasso import ops
 
 SIZES, QUERY_SIZES = [300, 0, 3, 90], [40, 2, 5, 0]
@@ -35,7 +35,7 @@ def assert_nearest(found, table, radius, limit):
         )
 
 
-@proves(kernels.curve_keys, kernels.fit_boxes, kernels.find_neighbours)
+@proves(box_tree.curve_keys, box_tree.fit_boxes, search.find_neighbours)
 @pytest.mark.parametrize("limit", [None, 6])
 @pytest.mark.parametrize("strided", [False, True])
 def test_range_search(device, limit, strided):
@@ -85,7 +85,7 @@ def test_many_queries_far_from_the_origin_match_scipy():
     )
 
 
-@proves(kernels.sample_farthest)
+@proves(sampling.sample_farthest)
 def test_farthest_point_sample(device):
     points, counts = torch.rand(sum(SIZES), 3), [60, 0, 3, 90]
     table, expected = distances(points, points, SIZES, SIZES), []

@@ -2,7 +2,7 @@
 
 from o3d_picasso.io.files import read_class_names, replacing, write_instances, write_json
 from o3d_picasso.io.formats import read_scan, scans_in
-from o3d_picasso.io.ply import write_scan
+from o3d_picasso.io.ply_writer import write_scan
 from o3d_picasso.io.scan import Scan
 
 __all__ = [

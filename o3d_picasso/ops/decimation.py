@@ -99,7 +99,7 @@ def coarsen(
     coarse = mesh
     # The kernels take no collapsed facets, and isolated vertices must not count against the target.
     whole, used = _survivors(mesh, cluster)
-    if whole.count_nonzero() < len(whole) or used.count_nonzero() < len(used):
+    if not whole.all() & used.all():
         coarse, cluster, representatives = _compact(mesh, cluster, whole, used, targets)
     while any(size > count for size, count in zip(coarse.sizes, targets, strict=True)):
         coarse, step, kept = _contract(coarse, targets, *settings)
@@ -184,21 +184,25 @@ def _compact(
     mesh: Mesh, into: Tensor, whole: Tensor, used: Tensor, targets: Sizes
 ) -> tuple[Mesh, Int32[Tensor, "N"], Int32[Tensor, "K"]]:
     """Drops collapsed facets and facetless clusters. Returns the mesh, the map and who was kept."""
-    sizes = _counts(used, mesh.sizes)
+    sizes = list(_counts(used, mesh.sizes))
     starts = [0, *accumulate(mesh.sizes)]
-    for start, size, left, target in zip(starts, mesh.sizes, sizes, targets, strict=False):
+    for sample, (size, left, target) in enumerate(zip(mesh.sizes, sizes, targets, strict=True)):
         # Where no facet is left, or nothing had to go, facetless clusters stay: evenly thinned.
         if left < size and (left == 0 or size <= target):
-            clusters = into[start : start + size].unique()
+            clusters = into[starts[sample] : starts[sample + 1]].unique()
             count = min(len(clusters), target)
             used[clusters[arange(into, count).long() * len(clusters) // count]] = True
-    sizes = _counts(used, mesh.sizes)
+            sizes[sample] = count
     step, kept = torch.empty_like(into), indices(into, sum(sizes))
     vertices = mesh.vertices.new_empty(len(kept), 3)
     topology.compact_vertices(
         len(into), mesh.vertices, into, used, offsets_of(used)[1:], step, kept, vertices
     )
-    return Mesh.unchecked(vertices, _select_facets(mesh.faces, whole, step), sizes), step, kept
+    return (
+        Mesh.unchecked(vertices, _select_facets(mesh.faces, whole, step), tuple(sizes)),
+        step,
+        kept,
+    )
 
 
 def _select_facets(faces: Tensor, keep: Bool[Tensor, "M"], index: Int32[Tensor, "N"]) -> Tensor:

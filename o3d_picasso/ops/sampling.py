@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float, Int64
 from torch import Tensor
 
-from cupy_kernels import search as kernels
+from cupy_kernels import sampling as kernels
 from o3d_picasso.ops.search import BoxTree, knn_search
 from o3d_picasso.ops.tensors import Sizes, batch_sizes, coordinates, empty, offsets_of, per_sample
 

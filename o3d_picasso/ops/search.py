@@ -11,6 +11,7 @@ import torch
 from jaxtyping import Float, Int32, Int64
 from torch import Tensor
 
+from cupy_kernels import box_tree
 from cupy_kernels import search as kernels
 from cupy_kernels.common import CURVE_BITS
 from cupy_kernels.runtime.language import LANES
@@ -53,7 +54,7 @@ class Neighbours(Graph):
 
 
 class BoxTree:
-    """The search structure that cupy_kernels.search describes, one tree for each sample."""
+    """The search structure that cupy_kernels.box_tree describes, one tree for each sample."""
 
     def __init__(self, points: Float[Tensor, "N 3"], sizes: Sizes) -> None:
         if len(sizes) > MAX_SAMPLES:
@@ -83,7 +84,7 @@ class BoxTree:
         self.boxes = empty(points, 2 * sum(leaves), 6)
         owners = sample_ids(leaves, points)
         for height in range(max(leaves).bit_length()):
-            kernels.fit_boxes(len(owners), owners, self.trees, self.points, height, self.boxes)
+            box_tree.fit_boxes(len(owners), owners, self.trees, self.points, height, self.boxes)
 
     def localise(self, points: Float[Tensor, "Q 3"], sample: Int32[Tensor, "Q"]) -> Tensor:
         return (points if self.origins is None else points - self.origins[sample]).float()
@@ -92,7 +93,7 @@ class BoxTree:
         self, local: Float[Tensor, "Q 3"], sample: Int32[Tensor, "Q"]
     ) -> Int64[Tensor, "Q"]:
         keys = empty(local, len(local), dtype=torch.int64)
-        kernels.curve_keys(len(local), local, sample, self.frames, keys)
+        box_tree.curve_keys(len(local), local, sample, self.frames, keys)
         return keys
 
 

@@ -3,7 +3,7 @@
 import signal
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing
+from contextlib import closing, nullcontext
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -96,21 +96,13 @@ class Trainer:
         settings, at = self.settings, self.at
         if at.epoch == settings.max_epoch:
             return
-        with ExitStack() as stack:
-            heard, bar = (
-                stack.enter_context(deferred_signals()),
-                stack.enter_context(progress_bar()),
-            )
-            stream = self.samples.batches(
-                self._own_batches(at.epoch, at.step), settings.num_workers
-            )
-            batches, writer = stack.enter_context(closing(stream)), None
-            if self.ranks.leads:
-                writer = stack.enter_context(
-                    SummaryWriter(self.logs / "tensorboard", purge_step=at.epoch + 1)
-                )
-                for title, text in notes.items():
-                    writer.add_text(title, "\n".join(f"    {line}" for line in text.splitlines()))
+        stream = self.samples.batches(self._own_batches(at.epoch, at.step), settings.num_workers)
+        with (
+            deferred_signals() as heard,
+            progress_bar() as bar,
+            closing(stream) as batches,
+            self._curves(notes) if self.ranks.leads else nullcontext() as writer,
+        ):
             task = bar.add_task("")
             while at.epoch < settings.max_epoch:
                 started, steps = time.perf_counter(), self._steps(at.epoch)
@@ -129,6 +121,12 @@ class Trainer:
                 say(f"{line}  ({time.perf_counter() - started:.1f} s)")
             self._attend(heard)
 
+    def _curves(self, notes: dict[str, str]) -> SummaryWriter:
+        writer = SummaryWriter(self.logs / "tensorboard", purge_step=self.at.epoch + 1)
+        for title, text in notes.items():
+            writer.add_text(title, "\n".join(f"    {line}" for line in text.splitlines()))
+        return writer
+
     def _steps(self, epoch: int) -> list[Step]:
         batches = self.samples.plan(epoch, self.settings.batch_size, self.settings.batch_vertices)
         size = self.ranks.count * self.settings.accumulate
@@ -144,21 +142,21 @@ class Trainer:
         progress = (at.epoch + at.step / steps) / self.settings.max_epoch
         losses = self.stepper.step(islice(batches, len(own)), len(step), progress)
         at.step, at.skipped = at.step + 1, (at.skipped + 1) * (losses is None)
-        for name, value in (losses or {}).items():
-            at.losses[name] = (
-                at.losses.get(name, 0.0) + value * len(step) / len(own or step) / steps
-            )
         if losses is None:
-            alone = [self.samples.batch([draw]) for draws in own for draw in draws]
-            tried = [(batch.names[0], self.stepper.is_finite(batch, progress)) for batch in alone]
-            verdicts = [verdict for each in self.ranks.gather(tried) for verdict in each]
-            names = [name for name, sound in verdicts if not sound] or [
-                name for name, _ in verdicts
-            ]
-            fault = f"the loss or its gradient is not finite on {', '.join(names)}"
+            fault = f"the loss or its gradient is not finite on {self._culprits(own, progress)}"
             if at.skipped >= min(PATIENCE, steps):
                 raise InputError(f"{fault}. Check these scans, or lower pipeline.learning_rate")
             say(f"Skipping a step: {fault}.")
+        for name, share in (losses or {}).items():
+            at.losses[name] = at.losses.get(name, 0.0) + share * len(step) / len(own) / steps
+
+    def _culprits(self, own: Step, progress: float) -> str:
+        """The scans that fail alone too, or else all of the step's."""
+        alone = (self.samples.batch([draw]) for draws in own for draw in draws)
+        tried = [(batch.names[0], self.stepper.is_finite(batch, progress)) for batch in alone]
+        verdicts = [verdict for each in self.ranks.gather(tried) for verdict in each]
+        failing = [name for name, is_finite in verdicts if not is_finite]
+        return ", ".join(failing or [name for name, _ in verdicts])
 
     def _attend(self, heard: list[int]) -> None:
         """Between steps: saves if it is time to, and stops if any rank was told to."""
