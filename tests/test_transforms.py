@@ -48,7 +48,7 @@ def test_voxels_average_their_vertices_and_leave_mixed_ones_unlabelled():
     )
     prepared = prepare(scan, Preparation(frame="centred", voxel_size=1))
     assert prepared.source.tolist() == [0, 1, 1, 2, 0, 2]
-    np.testing.assert_allclose(prepared.scan.points[:, 0], [-1.4, 0.2, 1.2], atol=1e-6)
+    np.testing.assert_allclose(prepared.scan.points[:, 0], [-1.4, 0.2, 1.2], atol=1 / 256)
     assert prepared.scan.labels.tolist() == [2, -1, 1] and prepared.scan.instances.tolist() == [
         1,
         -1,

@@ -13,6 +13,8 @@ from o3d_picasso.io.scan import MAX_VERTICES
 from o3d_picasso.ops.graph import distinct_rows
 from o3d_picasso.ops.voxels import MAX_EXTENT
 
+GRAINS = 128  # positions along a voxel's side
+
 
 def merge_vertices(
     scan: Scan, cells: Float[np.ndarray, "N 3"]
@@ -29,7 +31,17 @@ def voxelise(scan: Scan, size: float) -> tuple[Scan, Int32[np.ndarray, "N"]]:
     order = ops.voxelise(wrapped.int()).members.sources.numpy()
     rank = np.empty_like(order)
     rank[order] = np.arange(len(order))
-    return _merge(scan, rank.take(index), firsts[order])
+    merged, index = _merge(scan, rank.take(index), firsts[order])
+    # Decimation turns the least rounding error into another mesh, so no such error is left.
+    grain = np.float32(size / GRAINS)
+    merged.points = (merged.points / grain).round() * grain
+    if merged.faces is not None:
+        a, b, c = torch.from_numpy(merged.faces).long().T
+        facets = c.argsort(stable=True)
+        facets = facets[(a << 32 | b)[facets].argsort(stable=True)].numpy()
+        merged.faces = merged.faces.take(facets, 0)
+        merged.face_labels = None if merged.face_labels is None else merged.face_labels[facets]
+    return merged, index
 
 
 def _distinct(
