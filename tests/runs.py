@@ -1,5 +1,6 @@
 """Pipelines for the tests."""
 
+import socket
 from pathlib import Path
 
 from o3d_picasso import read_scan, write_scan
@@ -22,3 +23,9 @@ def pipeline_for(scans, config, *overrides, logs="logs"):
 def rewrite(scans, pattern, change):
     for path in scans.glob(pattern):
         write_scan(path, change(read_scan(path)))
+
+
+def free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]

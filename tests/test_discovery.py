@@ -6,20 +6,24 @@ to run it as well as `CLIENT`, which makes the same calls on the real registries
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
 
 pytest.importorskip("open3d")
 
-from runs import config_path
+import layouts
+from runs import MODELS, config_path, free_port
 from solids import write_solids
 
+from o3d_picasso import S3DISMesh, open3d_ml
 from o3d_picasso.cli.config import bundled_configs
 
 ROOT = Path(__file__).parents[1]
@@ -62,7 +66,7 @@ def assert_ran(folder):
     assert 0 < json.loads((run / "metrics.json").read_text())["oa"] <= 1
 
 
-@pytest.mark.parametrize("config", ["picassonet_solids", "sstnet_solids"])
+@pytest.mark.parametrize("config", MODELS)
 def test_a_script_that_never_imports_the_plugin_trains_and_tests(tmp_path, config):
     write_solids(tmp_path / "scans", train=6, test=1)
     (tmp_path / "client.py").write_text(CLIENT)
@@ -70,26 +74,85 @@ def test_a_script_that_never_imports_the_plugin_trains_and_tests(tmp_path, confi
     assert_ran(tmp_path)
 
 
-@pytest.mark.skipif(
+needs_script = pytest.mark.skipif(
     "OPEN3D_ML_SCRIPT" not in os.environ, reason="needs Open3D-ML's run_pipeline.py"
 )
-@pytest.mark.parametrize("config", ["picassonet_solids", "sstnet_solids"])
-def test_the_unmodified_script(tmp_path, config):
-    write_solids(tmp_path / "scans", train=6, test=1)
-    flags = "--dataset_path scans --main_log_dir logs --max_epochs 2 --batch_size 3 --seed 3"
-    flags += " --pipeline.num_workers 2"
+
+
+def run_script(config, flags, cwd):
     for split in "train", "test":
-        python(
-            os.environ["OPEN3D_ML_SCRIPT"],
+        arguments = [
             "torch",
             "-c",
-            config_path(config),
+            config,
+            "--main_log_dir",
+            "logs",
             *flags.split(),
             "--split",
             split,
-            cwd=tmp_path,
-        )
+        ]
+        output = python(os.environ["OPEN3D_ML_SCRIPT"], *arguments, cwd=cwd)
+    return output
+
+
+@needs_script
+@pytest.mark.parametrize("config", MODELS)
+def test_the_unmodified_script(tmp_path, config):
+    write_solids(tmp_path / "scans", train=6, test=1)
+    flags = "--dataset_path scans --max_epochs 2 --batch_size 3 --seed 3 --pipeline.num_workers 2"
+    run_script(config_path(config), flags, tmp_path)
     assert_ran(tmp_path)
+
+
+@needs_script
+def test_the_script_on_two_ranks(tmp_path):
+    write_solids(tmp_path / "scans", train=6, val=1, test=1)
+    flags = "--dataset_path scans --max_epochs 2 --batch_size 2 --seed 3 --device_ids 0 1"
+    run_script(config_path(MODELS[1]), f"{flags} --host 127.0.0.1 --port {free_port()}", tmp_path)
+    assert_ran(tmp_path)
+
+
+@needs_script
+@pytest.mark.parametrize(
+    ("config", "kind"),
+    [
+        *(
+            (f"{model}_scannet", kind)
+            for model in ("picassonet", "sstnet")
+            for kind in ("ScannetMesh", "Scannet")
+        ),
+        *(
+            ("picassonet_s3dis", "S3DISMesh"),
+            ("picassonet_s3dis", "S3DIS"),
+            ("sstnet_s3dis", "S3DISMesh"),
+        ),
+    ],
+)
+def test_the_script_on_the_benchmarks(tmp_path, config, kind):
+    {
+        "ScannetMesh": layouts.write_scannet,
+        "Scannet": layouts.write_stock_scannet,
+        "S3DISMesh": layouts.write_s3dis,
+        "S3DIS": lambda root: layouts.write_stock_s3dis(root, S3DISMesh.class_names),
+    }[kind](tmp_path / "data")
+    text = re.sub(
+        "name: S(cannet|3DIS)Mesh", f"name: {kind}", bundled_configs()[config].read_text()
+    )
+    (tmp_path / "config.yml").write_text(text)
+    flags = "--dataset_path data --max_epochs 1 --pipeline.repeats 1 --pipeline.votes 1"
+    flags += " --pipeline.num_workers 0"
+    flags += " --dataset.test_split val" * config.endswith("scannet")
+    assert "mIoU" in run_script("config.yml", flags, tmp_path)
+
+
+def test_several_devices_give_pytorch_the_scripts_host_and_port(monkeypatch):
+    monkeypatch.setattr(os, "environ", {})
+    monkeypatch.setattr(
+        sys, "argv", ["run", "torch", "--device", "cuda", "--port", "99", "--device_ids", "0", "1"]
+    )
+    open3d_ml._export_rendezvous()
+    assert os.environ == {"MASTER_ADDR": "localhost", "MASTER_PORT": "99"}
+    assert open3d_ml.integer_seed(np.random.default_rng(3 + 1), rank=1) == 3
 
 
 def test_start_up_imports_nothing_heavy(tmp_path):

@@ -141,7 +141,8 @@ def test_text_clouds_as_people_save_them(tmp_path, text):
     [
         (b"x y z\n1 2 3\n1 2\n", "line 3 has 2 values"),
         (b"1 2 3\n1 2 chair\n", "chair"),
-        (b"1 2 3 chair\n1 2 3 table\n", "no rows"),
+        (b"1 2 3 chair\n1 2 3 table\n", "plain number, and 'chair'"),
+        (b"x,y,z\n#N/A,2,3\n1,2,3\n", "#N/A"),
         (b"x y z\n1 2 3 4\n", "names 3 columns"),
         (b"1 2\n3 4\n", "no rows"),
         ("1 2 3".encode("utf-16"), "UTF-8"),
@@ -156,7 +157,7 @@ def test_unclear_text_names_the_cause(tmp_path, content, message):
 def test_normals_are_not_colours_and_named_labels_are_read(tmp_path):
     (tmp_path / "a.xyz").write_text("1 2 3 0 0 1\n1 2 nan 0.6 0.8 0\n")
     assert read_scan(tmp_path / "a.xyz").colors is None
-    (tmp_path / "a.csv").write_text("x,y,z,Label,instance\n1,2,3,4,-1\n")
+    (tmp_path / "a.csv").write_text("x,y,z,Label,instance\nm,m,m,,\n1,2,3,4,-1\n")
     scan = read_scan(tmp_path / "a.csv")
     assert (scan.labels.tolist(), scan.instances.tolist()) == ([4], [-1])
 

@@ -116,7 +116,7 @@ def test_the_route_that_keeps_open3d_lists_every_other_dependency():
 )
 def test_info_names_the_remedy_for_each_mismatch(monkeypatch, capsys, error, remedy):
     def fail():
-        raise OSError(error)
+        raise OSError("Could not load this library") from OSError(error)
 
     monkeypatch.setattr(info, "_open3d_ml", fail)
     assert main(["info"]) == 1 and remedy in capsys.readouterr().out

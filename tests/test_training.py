@@ -6,7 +6,6 @@ import json
 import multiprocessing
 import os
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -19,7 +18,7 @@ import torch
 
 pytest.importorskip("open3d")
 
-from runs import MODELS, pipeline_for, rewrite
+from runs import MODELS, free_port, pipeline_for, rewrite
 from solids import CLASS_NAMES, write_solids
 
 import o3d_picasso
@@ -212,7 +211,7 @@ RANKS = """
 import json, sys, torch
 sys.path.insert(0, sys.argv[1])
 from pathlib import Path
-from runs import MODELS, pipeline_for
+from runs import MODELS, free_port, pipeline_for
 from o3d_picasso.pipelines.step import Stepper
 
 step = Stepper.step
@@ -228,12 +227,6 @@ for config in MODELS:
     pipeline.run_train()
     Path(f"{config}{pipeline.ranks.rank}.json").write_text(json.dumps(pipeline.run_test()))
 """
-
-
-def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
 
 
 def test_two_ranks_match_one_process_that_accumulates(tmp_path, one_thread):

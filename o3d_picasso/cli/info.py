@@ -40,9 +40,9 @@ REMEDIES = {
 
 
 def _open3d_ml() -> str:
-    import_module("open3d.ml.torch.pipelines")
     if all(any(metadata.distributions(name=name)) for name in ("open3d", "open3d-cpu")):
         raise RuntimeError("open3d and open3d-cpu are both installed, and they share their files")
+    import_module("open3d.ml.torch.pipelines")
     return "loads"
 
 
@@ -97,8 +97,9 @@ def run(_: object) -> int:
             print(f"{title:<16} {check()}")
         except Exception as error:
             failures += 1
-            print(f"{title:<16} FAILED: {error}")
+            cause = error.__cause__ or error  # PyTorch wraps the error that names a missing library
+            print(f"{title:<16} FAILED: {cause}")
             for signs, remedy in REMEDIES.items():
-                if any(sign in str(error) for sign in signs):
+                if any(sign in str(cause) for sign in signs):
                     print(f"{'':<16} To fix it: {remedy}")
     return int(failures > 0)

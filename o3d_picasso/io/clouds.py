@@ -13,11 +13,12 @@ from o3d_picasso.io.scan import Scan
 
 log = logging.getLogger(__name__)
 
+COMMENT = re.compile(rb"#(?!N/A|[A-Z/0]+[!?])[^\r\n]*")  # but not a spreadsheet's error value
 SEPARATORS = bytes.maketrans(b',;\t|"', b"     ")
 
 
 def read_text(path: Path) -> Scan:
-    """The line above the first row of numbers may name the columns. Any before it are skipped."""
+    """A line above the first row of numbers may name the columns. The others there are skipped."""
     from o3d_picasso.io.text import table
 
     content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
@@ -27,15 +28,14 @@ def read_text(path: Path) -> Scan:
         raise InputError(
             f"{path} has no rows of x, y and z: it must be UTF-8 text with a point a line"
         )
-    body = re.sub(rb"#[^\r\n]*", b"", content[sum(map(len, lines[:first])) :])
+    body = COMMENT.sub(b"", content[sum(map(len, lines[:first])) :])
     body = body.replace(b'","', b";")
     if _has_decimal_commas(body[:10_000]):
         body = body.replace(b",", b".")
     body = body.translate(SEPARATORS)
     rows = table(body, len(body[:10_000].splitlines()[0].split()), first + 1)
-    headers = [line for line in lines[:first] if line.translate(SEPARATORS).strip()]
-    names = _names(headers[-1].decode(errors="replace")) if headers else []
-    if not {"x", "y", "z"} <= set(names):
+    headers = (_names(line.decode(errors="replace")) for line in reversed(lines[:first]))
+    if not (names := next((each for each in headers if {"x", "y", "z"} <= set(each)), None)):
         return _unnamed(rows, path)
     if len(names) != len(rows):
         raise InputError(
@@ -45,12 +45,12 @@ def read_text(path: Path) -> Scan:
 
 
 def _is_row(line: bytes) -> bool:
-    try:
-        return (
-            len([float(word) for word in line.partition(b"#")[0].translate(SEPARATORS).split()]) > 2
-        )
-    except ValueError:
-        return False
+    """Mostly numbers. A row with a bad value is not taken for a title, which would lose a point."""
+    words = COMMENT.sub(b"", line).translate(SEPARATORS).decode(errors="replace").split()
+    count = sum(
+        bool(re.fullmatch(r"(?i)[-+]?(\.?\d[\d.]*(e[-+]?\d+)?|nan|inf)", word)) for word in words
+    )
+    return len(words) > 2 and count > len(words) / 2
 
 
 def _has_decimal_commas(sample: bytes) -> bool:

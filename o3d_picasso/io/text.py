@@ -30,7 +30,11 @@ def table(content: bytes, columns: int, first_line: int = 1) -> Float64[np.ndarr
         return np.stack([column.to_numpy() for column in _parse(content, columns).columns])
     except pa.ArrowInvalid:  # uneven spacing, or else a fault to locate
         lines = content.splitlines()
-    for number, line in enumerate(lines, first_line):
-        if len(line.split()) not in (0, columns):
-            raise ValueError(f"line {number} has {len(line.split())} values, and not {columns}")
-    return numbers(content).reshape(-1, columns).T
+    for number, words in enumerate(map(bytes.split, lines), first_line):
+        if len(words) not in (0, columns):
+            raise ValueError(f"line {number} has {len(words)} values, and not {columns}")
+    try:
+        return numbers(content).reshape(-1, columns).T
+    except pa.ArrowInvalid as error:
+        word = str(error).partition("invalid value ")[2]
+        raise ValueError(f"every value must be a plain number, and {word} is not") from None
