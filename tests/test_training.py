@@ -208,7 +208,7 @@ def test_mixed_precision_follows_full_precision(scans, config):
 
 
 RANKS = """
-import json, sys, torch
+import json, sys, zlib
 sys.path.insert(0, sys.argv[1])
 from pathlib import Path
 from runs import MODELS, free_port, pipeline_for
@@ -217,8 +217,8 @@ from o3d_picasso.pipelines.step import Stepper
 step = Stepper.step
 def checked(self, *arguments):
     losses = step(self, *arguments)
-    ours, theirs = self.ranks.gather([p.detach() for p in self.parameters])
-    assert all(map(torch.equal, ours, theirs))
+    ours, theirs = self.ranks.gather([zlib.crc32(p.detach().numpy()) for p in self.parameters])
+    assert ours == theirs
     return losses
 Stepper.step = checked
 

@@ -50,5 +50,6 @@ class Ranks:
                 tensor.copy_(part.view_as(tensor))
 
     def copy_leader(self, tensors: Iterable[Tensor]) -> None:
-        for tensor in tensors if self.count > 1 else ():
-            dist.broadcast(tensor, 0)
+        """Of those that hold floats."""
+        floats = [tensor for tensor in tensors if tensor.is_floating_point()]
+        self.add_up(floats if self.leads else [tensor.zero_() for tensor in floats])
