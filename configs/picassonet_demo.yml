@@ -27,7 +27,7 @@ model:
 
 pipeline:
   name: MeshSegmentation
-  max_epoch: 14
+  max_epoch: 10
   batch_size: 2
   learning_rate: 0.008
   num_workers: 1

@@ -30,7 +30,7 @@ model:
 
 pipeline:
   name: InstanceSegmentation
-  max_epoch: 16
+  max_epoch: 11
   batch_size: 2
   learning_rate: 0.006
   num_workers: 1

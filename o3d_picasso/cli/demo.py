@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from pathlib import Path
+from typing import Any
 
 from o3d_picasso.cli.config import build_pipeline, read_config
 from o3d_picasso.io import write_scan
@@ -15,11 +16,13 @@ def run(flags: Namespace) -> int:
         flush=True,
     )
     folder, panels = Path(flags.main_log_dir), {}
+    room: Any = None
     for config, layer in ("picassonet_demo", "classes"), ("sstnet_demo", "instances"):
         pipeline = build_pipeline(read_config(config, vars(flags), flags.overrides))
         pipeline.run_train()
         pipeline.run_test()
-        room = pipeline.dataset.checked(pipeline.dataset.get_split_list("test")[0])
+        rooms = map(pipeline.dataset.checked, pipeline.dataset.get_split_list("test"))
+        room = room or max(rooms, key=lambda each: each.instances.max())  # the fullest
         layers = layers_of(pipeline.model.segmenter.predict(room).on(room))
         panels["input"] = layers["colour"]()
         panels[f"{pipeline.model.segmenter.name}'s {layer}"] = layers[layer]()
