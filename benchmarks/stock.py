@@ -1,6 +1,8 @@
 """Open3D-ML's own networks at their bundled configs, each set up to take a whole scene at once."""
 
+from contextlib import chdir
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import open3d._ml3d
@@ -18,7 +20,8 @@ ATTRIBUTES = {"split": "val"}
 
 def build(name, mesh, **changes):
     path = Path(open3d._ml3d.__file__).with_name("configs") / f"{CONFIGS[name]}.yml"
-    model = getattr(ml3d.models, name)(**yaml.safe_load(path.read_text())["model"] | changes)
+    with TemporaryDirectory() as folder, chdir(folder):  # KPFCNN leaves a file where it is built
+        model = getattr(ml3d.models, name)(**yaml.safe_load(path.read_text())["model"] | changes)
     model.device, points = "cpu", mesh.vertices.numpy()
     colors = np.random.default_rng(0).uniform(0, 255, points.shape)
     return model, model.preprocess({"point": points, "feat": colors}, ATTRIBUTES)

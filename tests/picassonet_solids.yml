@@ -19,7 +19,7 @@ model:
 
 pipeline:
   name: MeshSegmentation
-  max_epoch: 12
+  max_epoch: 9
   batch_size: 4
   learning_rate: 0.005
   num_workers: 0

@@ -6,9 +6,11 @@ dataset:
 model:
   name: SSTNet
   voxel_size: 0.05
-  widths: [32, 32, 64]
+  widths: [32, 32, 32]
   blocks: 1
   color: false
+  positions: local
+  score_from: 0.7
   split_widths: [64, 64]
   clique_widths: [32, 32]
   prepare:
@@ -19,7 +21,7 @@ model:
 
 pipeline:
   name: InstanceSegmentation
-  max_epoch: 20
+  max_epoch: 12
   batch_size: 2
   learning_rate: 0.005
   num_workers: 0

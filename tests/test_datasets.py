@@ -239,7 +239,8 @@ def test_open3d_mls_own_classes_are_accepted(tmp_path, config):
     assert pipeline.model.ckpt_path is None and pipeline.load_ckpt().name == "last.pth"
 
     stock = ml3d.datasets.S3DIS(
-        str(layouts.write_stock_s3dis(tmp_path / "b", S3DISMesh.class_names))
+        str(layouts.write_stock_s3dis(tmp_path / "b", S3DISMesh.class_names)),
+        test_result_folder=str(tmp_path / "results"),
     )
     pipeline = type(ours)(ours.model, stock, **vars(ours.options))
     assert [path.stem for path in pipeline.dataset.get_split_list("test")] == ["Area_3_office_3"]
@@ -249,6 +250,7 @@ def test_open3d_mls_own_classes_are_accepted(tmp_path, config):
     else:
         pipeline.run_train()
         assert pipeline.load_ckpt().name == "last.pth" and pipeline.run_test()["oa"] > 0
+        assert (tmp_path / "results/Area_3_office_3.ply").exists()
 
 
 def test_a_submission_scores_what_the_pipeline_reports(scannet, monkeypatch):

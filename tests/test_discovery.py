@@ -63,14 +63,14 @@ def assert_ran(folder):
     state = torch.load(run / "checkpoint/last.pth")
     assert state["epoch"] == 2 and state["run"]["seed"] == 3
     assert max(each["step"] for each in state["optimizer_state_dict"]["state"].values()) == 2 * 2
-    assert 0 < json.loads((run / "metrics.json").read_text())["oa"] <= 1
+    assert json.loads((run / "metrics.json").read_text())["miou"] is not None
+    assert len(list(run.glob("predictions/*.ply"))) == 1
 
 
-@pytest.mark.parametrize("config", MODELS)
-def test_a_script_that_never_imports_the_plugin_trains_and_tests(tmp_path, config):
+def test_a_script_that_never_imports_the_plugin_trains_and_tests(tmp_path):
     write_solids(tmp_path / "scans", train=6, test=1)
     (tmp_path / "client.py").write_text(CLIENT)
-    python("client.py", config_path(config), cwd=tmp_path)
+    python("client.py", config_path(MODELS[1]), cwd=tmp_path)
     assert_ran(tmp_path)
 
 

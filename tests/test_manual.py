@@ -15,7 +15,7 @@ from PIL import Image
 import o3d_picasso
 from o3d_picasso import options, write_scan
 from o3d_picasso.cli import _parser, info, main
-from o3d_picasso.cli.config import bundled_configs, read_config
+from o3d_picasso.cli.config import build_pipeline, bundled_configs, read_config
 from o3d_picasso.discovery import PLUGIN
 from o3d_picasso.pipelines.training import PipelineOptions
 
@@ -96,6 +96,13 @@ def test_every_option_and_config_is_in_the_manual():
     kinds += [getattr(o3d_picasso, name).Segmenter.Settings for name in PLUGIN["MODEL"]]
     names = {path.rpartition(".")[2] for kind in kinds for path in options._paths(kind, "")}
     assert [name for name in names | set(bundled_configs()) if f"`{name}`" not in manual] == []
+
+
+def test_every_bundled_config_is_valid(here):
+    for name in bundled_configs():
+        folder = {"scannet": "ScanNet", "s3dis": "S3DIS"}.get(name.partition("_")[2], "my_scans")
+        pipeline = build_pipeline(read_config(name, {"dataset_path": folder}))
+        assert pipeline.dataset.get_split_list("train"), name
 
 
 def test_the_route_that_keeps_open3d_lists_every_other_dependency():

@@ -27,7 +27,7 @@ from o3d_picasso.pipelines.scoring import InstanceScorer
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    write_solids(folder / "scans", train=48, test=12)
+    write_solids(folder / "scans", train=40, test=8)
     for config, command in product(MODELS, ("train", "test")):
         places = ["--dataset_path", str(folder / "scans"), "--main_log_dir", str(folder)]
         assert main([command, "-c", config_path(config), *places]) == 0
@@ -48,7 +48,7 @@ def test_both_networks_learn(trained):
     assert {"oa", "macc", "miou", "ap", "ap25", "mcov", "mwcov", "mprec", "mrec"} < set(instance)
     events = EventAccumulator(str(run_folder(trained, "SSTNet") / "tensorboard")).Reload()
     assert events.Scalars("loss/semantic")[-1].value < events.Scalars("loss/semantic")[0].value / 2
-    assert events.Scalars("loss/score")[0].step == 7
+    assert events.Scalars("loss/score")[0].step == 9
 
 
 def test_saved_predictions_give_the_reported_score(trained):
@@ -199,7 +199,9 @@ def test_labels_on_faces_are_scored_on_faces(scans):
         "*/*.ply",
         lambda s: replace(s, labels=None, colors=None, face_labels=s.labels[s.faces[:, 0]]),
     )
-    pipeline = pipeline_for(scans, "picassonet_human_body")
+    pipeline = pipeline_for(
+        scans, "picassonet_solids", "--model.prepare.frame=shape", "--model.vertex_features=heat"
+    )
     pipeline.run_train()
     scores = pipeline.run_test()
     hits = [

@@ -93,6 +93,7 @@ def one_thread():
 def test_twenty_kills_change_nothing(scans, config, one_thread):
     options = [*SMALL, "--pipeline.max_epoch=12", "--pipeline.save_minutes=0"]
     options += ["--dataset.val_files=*003", "--pipeline.val_every=5"]
+    options += ["--model.score_net=false"] * (config == "sstnet_solids")  # smaller checkpoints
     whole = trained(scans, config, *options, logs="whole")
     rng, last, stops = (
         np.random.default_rng(0),
@@ -260,9 +261,8 @@ def test_two_ranks_match_one_process_that_accumulates(tmp_path, one_thread):
         assert shared[0] == shared[1] == alone.run_test()
         accumulated = trained(scans, config, *options, "--pipeline.accumulate=2")
         names = [name for name, _ in accumulated.model.network.named_parameters()]
-        assert_same(
-            *({name: weights_of(run)[name] for name in names} for run in (alone, accumulated))
-        )
+        both = weights_of(alone), weights_of(accumulated)
+        assert_same(*({name: weights[name] for name in names} for weights in both))
 
 
 @pytest.mark.parametrize("config", MODELS)
