@@ -6,7 +6,7 @@ multiplications. Where fewer are left, the last is repeated, and stores the same
 """
 
 from cupy_kernels.common import clear_rows, share
-from cupy_kernels.runtime.language import Array, Lanes, Scalar, helper, load, splat, store, width
+from cupy_kernels.runtime.language import Array, Lanes, Scalar, helper, load, store, width
 from cupy_kernels.runtime.launch import row_kernel
 
 PAIRS_IN_CACHE = 32
@@ -54,12 +54,17 @@ def sparse_conv(
     outputs: Array,
     x: Array,
     weight: Array,
+    start: Array,
     out: Array,
 ) -> None:
-    """One tile of voxels and one block. `weight` has a row for each block, offset and input channel."""
+    """One tile of voxels and one block. `weight` has a row for each block, offset and input channel.
+
+    Sums begin at `start`, which has the rows of every voxel, or of one for all.
+    """
     tile, block = item // blocks, item % blocks
+    stride = blocks if len(start) > blocks else 0
     for row in range(tile * width(inputs), min((tile + 1) * width(inputs), len(out) // blocks)):
-        store(out, row * blocks + block, 0, splat(0))
+        store(out, row * blocks + block, 0, load(start, row * stride + block, 0))
     for k in range(offsets):
         pairs, first = tile * offsets + k, (block * offsets + k) * width(x)
         last = counts[pairs] - 1

@@ -20,20 +20,22 @@ import numba
 import torch
 
 from cupy_kernels.runtime import cpu_primitives
-from cupy_kernels.runtime.cpu_types import claim, unpacker
+from cupy_kernels.runtime.cpu_types import call_at, claim, unpacker
 from cupy_kernels.runtime.launch import Build, Kernel
 from cupy_kernels.runtime.signature import Signature, bind
 
 SHARES_PER_THREAD = 32  # so that little is left when the first thread runs out
-HEADER = 3  # words before the arguments: the next unclaimed item, the count and a share's size
+HEADER = 5  # words before the arguments; after those, each thread has a counter of claimed items
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
 # Absent where PyTorch was built without OpenMP's GNU interface (Windows): one thread there.
-_parallel = getattr(ctypes.CDLL(torch._C.__file__), "GOMP_parallel", None)
+_openmp = ctypes.CDLL(torch._C.__file__)
+_parallel, _thread_number = getattr(_openmp, "GOMP_parallel", None), 0
 if _parallel:
     _parallel.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint
     _parallel.restype = None
+    _thread_number = ctypes.cast(_openmp.omp_get_thread_num, ctypes.c_void_p).value or 0
 _pool_owner = os.getpid()
 
 # Faulting a temporary's pages in costs as much as a light kernel. So glibc is asked to keep freed
@@ -69,14 +71,22 @@ def _announce() -> None:
 
 
 def _work(words: Any) -> None:
-    """What every thread runs; `build` supplies `body` and `unpack`."""
+    """What every thread runs; `build` supplies `body` and `unpack`.
+
+    A thread starts on the same range of the items in every kernel, so it finds their rows in its
+    own cache and writes far from the others. It then helps with their ranges.
+    """
     arguments = unpack(words)  # type: ignore[name-defined]
-    count, share = words[1], words[2]
-    start = claim(words, share)
-    while start < count:
-        for item in range(start, min(start + share, count)):
-            body(item, *arguments)  # type: ignore[name-defined]
-        start = claim(words, share)
+    count, share, threads, counters = words[0], words[1], words[2], words[3]
+    own = call_at(words[4]) if threads > 1 else 0
+    for turn in range(own, own + threads):
+        owner = turn % threads
+        first, stop = owner * count // threads, (owner + 1) * count // threads
+        start = first + claim(words, counters + owner, share)
+        while start < stop:
+            for item in range(start, min(start + share, stop)):
+                body(item, *arguments)  # type: ignore[name-defined]
+            start = first + claim(words, counters + owner, share)
 
 
 def build(kernel: Kernel, signature: Signature) -> Build:
@@ -91,9 +101,11 @@ def build(kernel: Kernel, signature: Signature) -> Build:
     serial = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(native.address)
 
     def run(count: int, words: list[int], device: torch.device) -> None:
-        threads = thread_count()
-        block = array("q", [0, count, max(1, count // (threads * SHARES_PER_THREAD)), *words])
-        if _parallel and threads > 1 and count > 1:
+        threads = thread_count() if count > 1 else 1
+        share = max(1, count // (threads * SHARES_PER_THREAD))
+        header = count, share, threads, HEADER + len(words), _thread_number
+        block = array("q", [*header, *words, *[0] * threads])
+        if _parallel and threads > 1:
             _parallel(native.address, block.buffer_info()[0], threads, 0)
         else:
             serial(block.buffer_info()[0])

@@ -83,13 +83,24 @@ def _setitem(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 
 
 @intrinsic
-def claim(_: Any, words: Any, share: Any) -> Any:
-    """Atomically advances the counter in the first word, and returns its old value."""
+def claim(_: Any, words: Any, index: Any, share: Any) -> Any:
+    """Atomically advances the counter in a word, and returns its old value."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.atomic_rmw("add", values[0], values[1], "monotonic")
+        return builder.atomic_rmw("add", builder.gep(values[0], values[1:2]), values[2], "monotonic")
 
-    return types.int64(words, share), emit
+    return types.int64(words, index, share), emit
+
+
+@intrinsic
+def call_at(_: Any, address: Any) -> Any:
+    """Calls a C function `int f(void)`. Numba would not cache a kernel that named it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.IntType(32), [])
+        return builder.call(builder.inttoptr(values[0], kind.as_pointer()), [])
+
+    return types.int32(address), emit
 
 
 def unpacker(signature: Signature, skip: int) -> Any:

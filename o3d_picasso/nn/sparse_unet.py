@@ -28,8 +28,10 @@ class SparseConv(nn.Module):
         )
         self.convolve = convolve
 
-    def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "W D"]:
-        return self.convolve(x, self.weight, voxels)
+    def forward(
+        self, x: Float[Tensor, "V C"], voxels: ops.Voxels, **start: Float[Tensor, "W D"]
+    ) -> Float[Tensor, "W D"]:
+        return self.convolve(x, self.weight, voxels, **start)
 
 
 class PreActivated(SparseConv):
@@ -39,8 +41,10 @@ class PreActivated(SparseConv):
         super().__init__(inputs, outputs, convolve)
         self.activate = norm_relu(inputs)
 
-    def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "W D"]:
-        return super().forward(self.activate(x), voxels)
+    def forward(
+        self, x: Float[Tensor, "V C"], voxels: ops.Voxels, **start: Float[Tensor, "W D"]
+    ) -> Float[Tensor, "W D"]:
+        return super().forward(self.activate(x), voxels, **start)
 
 
 class Residual(nn.Module):
@@ -50,8 +54,8 @@ class Residual(nn.Module):
         self.skip = None if inputs == outputs else nn.Linear(inputs, outputs, bias=False)
 
     def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "V D"]:
-        out = self.outer(self.inner(x, voxels), voxels)
-        return out.add_(x) if self.skip is None else ops.linear([x], self.skip.weight, out)
+        skipped = x if self.skip is None else ops.linear([x], self.skip.weight)
+        return self.outer(self.inner(x, voxels), voxels, start=skipped)
 
 
 class SparseUNet(nn.Module):

@@ -43,6 +43,13 @@ class Pairs(NamedTuple):
         kernels.list_pairs(lists, table, *pairs[:3])
         return pairs
 
+    @classmethod
+    def identity(cls, like: Tensor) -> "Pairs":
+        """One offset, which joins each row of `like` to itself."""
+        tile = TILE_ROWS[like.device.type]
+        rows = arange(like, -(-len(like) // tile) * tile).view(-1, tile)
+        return cls((len(like) - rows[:, 0]).clamp_(max=tile), rows, rows, len(like))
+
 
 @dataclass(frozen=True, eq=False)
 class Voxels:
