@@ -117,6 +117,9 @@ def filter_facets(
     """Two of the listed facets' features, times their filters. An odd last facet is done twice."""
     i, j = 2 * pair, min(2 * pair + 1, len(facets) - 1)
     for c in range(0, width(out), LANES):
+        for ahead in range(4, 6):
+            prefetch(x, facets[min(i + ahead, len(facets) - 1)], c)
+            prefetch(out, min(i + ahead, len(facets) - 1), c)
         first, second = blend_two(coefficients, facets[i], facets[j], weight, c)
         store(out, i, c, first * load_spread(x, facets[i], c, out))
         store(out, j, c, second * load_spread(x, facets[j], c, out))
@@ -157,6 +160,9 @@ def facet2vertex_backward(
             for s in range(3):
                 prefetch(grad, max(rows[facets[min(i + 4, stop - 1)], s], 0), c)
                 prefetch(grad, max(rows[facets[min(i + 5, stop - 1)], s], 0), c)
+            for ahead in range(4, 6):
+                prefetch(x, facets[min(i + ahead, stop - 1)], c)
+                prefetch(dx, facets[min(i + ahead, stop - 1)], c)
             first, second = blend_two(coefficients, f, g, weight, c)
             p = gather_corners(rows, scale, grad, f, c)
             store_folded(dx, f, c, grad, p * first)
