@@ -40,13 +40,16 @@ def rank_edges(
     """
     first = first_vertex[faces[f, 0]]
     for s in range(3):
+        keys[4 * f + s + 1] = NO_EDGE | (i64(faces[f, s]) + faces[f, following(s)])
+    todo = flags[f] & 7 * FIRST
+    while todo != 0:  # one branch to mispredict, where testing each half-edge has three
+        s = (todo & -todo) >> 1
+        todo &= todo - 1
         i, j = i64(faces[f, s]), i64(faces[f, following(s)])
-        rank = NO_EDGE
-        if flags[f] & (FIRST << s) != 0:
-            cost = min(float_bits(abs(contraction_cost(vertices, quadrics, i, j))), 0x7F800000)
-            tie = scramble(((i - first) << 31) + j - first + seed)
-            rank = (cost >> HASH_BITS << HASH_BITS | tie >> (31 - HASH_BITS)) << 32
-        keys[4 * f + s + 1] = rank | (i + j)
+        cost = min(float_bits(abs(contraction_cost(vertices, quadrics, i, j))), 0x7F800000)
+        tie = scramble(((i - first) << 31) + j - first + seed)
+        rank = cost >> HASH_BITS << HASH_BITS | tie >> (31 - HASH_BITS)
+        keys[4 * f + s + 1] = rank << 32 | (i + j)
     keys[4 * f] = keys[4 * f + 3]
 
 

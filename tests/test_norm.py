@@ -1,5 +1,7 @@
 """The fused norm and the linear layer, against PyTorch's in float64."""
 
+import sys
+
 import pytest
 import torch
 from shapes import assert_matches_twin, proves
@@ -67,15 +69,18 @@ def test_only_scratch_is_overwritten():
         assert Norm(32, 1e-3)(x) is not x and Norm(32, 1e-3)(x, scratch=True) is x
 
 
-@pytest.mark.parametrize("start", [(), (4,), (7, 4)])
-def test_linear(start):
+@pytest.mark.parametrize("start", [0, 1, 2], ids=["nothing", "bias", "rows"])
+@pytest.mark.parametrize(("rows", "fewest"), [(7, 2**24), (0, 0), (1, 0), (1100, 0)])
+def test_linear(start, rows, fewest, monkeypatch):
+    monkeypatch.setattr(sys.modules[ops.linear.__module__], "FEWEST_PRODUCTS", fewest)
+
     def ours(a, b, weight, *first):
         return ops.linear([a, b], weight, *(each.clone() for each in first))
 
     def twin(a, b, weight, *first):
         return sum(first, torch.cat([a, b], 1) @ weight.T)
 
-    shapes = [(7, 3), (7, 2), (4, 5)] + [start] * bool(start)
+    shapes = [(rows, 32), (rows, 16), (48, 48)] + [(rows, 48)[-start:]] * bool(start)
     assert_matches_twin(ours, twin, *map(torch.randn, shapes))
 
 

@@ -44,6 +44,20 @@ def test_submanifold_conv_matches_conv3d(device, inputs, outputs, count):
     )
 
 
+def test_a_convolution_adds_to_its_start_and_leaves_it_whole(device):
+    voxels = occupied(200, device)
+    x, weight, start = (
+        torch.randn(shape, device=device)
+        for shape in [(len(voxels), 6), (3, 3, 3, 6, 40), (len(voxels), 40)]
+    )
+    for first in start, start[0]:
+        added = ops.submanifold_conv(x, weight, voxels, first)
+        expected = first + ops.submanifold_conv(x, weight, voxels)
+        torch.testing.assert_close(added, expected, rtol=0, atol=1e-4)
+    with pytest.raises(ValueError, match="start must have shape"):
+        ops.submanifold_conv(x, weight, voxels, start[1:])
+
+
 def test_strided_and_inverse_conv_match_their_dense_forms(device):
     fine = occupied(700, device)
     down = dense_twin(

@@ -87,7 +87,9 @@ def claim(_: Any, words: Any, index: Any, share: Any) -> Any:
     """Atomically advances the counter in a word, and returns its old value."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.atomic_rmw("add", builder.gep(values[0], values[1:2]), values[2], "monotonic")
+        return builder.atomic_rmw(
+            "add", builder.gep(values[0], values[1:2]), values[2], "monotonic"
+        )
 
     return types.int64(words, index, share), emit
 
