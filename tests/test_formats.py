@@ -126,6 +126,7 @@ def test_a_ply_keeps_class_names_units_and_the_up_axis(tmp_path):
         '"id","z","y","x","r","g","b"\n"1","-0.3","2","4500000.25","255","0","51"\n"2","7","6.5","5","0","200","255"\n',
         "4500000.25, 2, -0.3, 255, 0, 51, 3\r5, 6.5, 7, 0, 200, 255, 1\r",
         "2\n4500000.25 2 -0.3 -1200 255 0 51\n5 6.5 7 -80 0 200 255\n",
+        "point,x,y,z,r,g,b,code\nP1,4500000.25,2,-0.3,255,0,51,TREE\nP2, 5,6.5,7,0,200,255,2\n",
         "4500000.25 2 -0.3 0 0 -1 255 0 51\n5 6.5 7 0.6 0.8 0 0 200 255\n",
     ],
 )
@@ -142,6 +143,7 @@ def test_text_clouds_as_people_save_them(tmp_path, text):
         (b"x y z\n1 2 3\n1 2\n", "line 3 has 2 values"),
         (b"1 2 3\n1 2 chair\n", "chair"),
         (b"1 2 3 chair\n1 2 3 table\n", "plain number, and 'chair'"),
+        (b"x y z label\n1 2 3 chair\n", "plain number, and 'chair'"),
         (b"x,y,z\n#N/A,2,3\n1,2,3\n", "#N/A"),
         (b"x y z\n1 2 3 4\n", "names 3 columns"),
         (b"1 2\n3 4\n", "no rows"),

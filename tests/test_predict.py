@@ -138,6 +138,8 @@ def test_many_scans_go_to_a_folder_and_a_bad_one_stops_no_other(here, capsys):
         ("room.ply -o room.ply", "never overwritten"),
         ("room.ply -o .", "never overwritten"),
         ("room.ply -o link.ply", "never overwritten"),
+        ("room.xyz -o .", "room.ply is not an earlier result"),
+        ("room.ply -o cameras.ply --model sstnet", "cameras.json is not an earlier result"),
         ("room.ply room.xyz -o out", "would both be written"),
         ("room.ply room.xyz -o a.ply", "must be a folder"),
         ("room.ply -o a.obj", "must end in .ply"),
@@ -151,10 +153,18 @@ def test_many_scans_go_to_a_folder_and_a_bad_one_stops_no_other(here, capsys):
 def test_mistakes_get_a_message_and_change_nothing(here, capsys, arguments, message):
     (here / "link.ply").symlink_to("room.ply")
     (here / "room.xyz").write_text("1 2 3")
+    (here / "cameras.json").write_text('[{"focal": 525}]')
     before = {path: path.read_bytes() for path in here.iterdir()}
     assert main(["predict", *arguments.split()]) == 1
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in here.iterdir()} == before
+
+
+@pytest.mark.parametrize("scan", ["room.ply", "speck.xyz"])
+def test_an_earlier_result_is_replaced(here, scan):
+    (here / "speck.xyz").write_text("1 2 3")  # whose list of instances is empty
+    for _ in range(2):
+        assert main(["predict", scan, "-o", "out", "--model", "sstnet"]) == 0
 
 
 def test_predicting_imports_no_open3d(here):

@@ -13,6 +13,7 @@ from o3d_picasso.inference.device import choose_device
 from o3d_picasso.inference.segmenter import MEMORY
 from o3d_picasso.io import read_scan, scans_in
 from o3d_picasso.io.formats import READERS
+from o3d_picasso.io.ply import is_prediction
 
 
 def run(flags: Namespace) -> int:
@@ -26,11 +27,11 @@ def run(flags: Namespace) -> int:
             result = model.predict(
                 scan, flags.votes, MEMORY if flags.memory is None else flags.memory
             )
+            result.save(target, scan)
         except InputError as error:
             failures += 1
             print(f"o3d-picasso: error: {error}", file=sys.stderr)
         else:
-            result.save(target, scan)
             print(f"{target}: {describe(result)}", flush=True)
     return int(failures > 0)
 
@@ -67,6 +68,10 @@ def plan(scans: Sequence[Path], output: str) -> dict[Path, Path]:
     for source, target in jobs.items():
         if target.exists() and _identity(target) in inputs:
             raise InputError(f"{target} is an input, which is never overwritten: choose another -o")
+        if target != place and target.exists() and not is_prediction(target):
+            raise InputError(
+                f"{target} is not an earlier result, and would be overwritten: choose another -o"
+            )
         if (other := taken.setdefault(target, source)) != source:
             raise InputError(f"{other} and {source} would both be written to {target}: rename one")
     return jobs

@@ -6,7 +6,9 @@ from pathlib import Path
 import numpy as np
 from jaxtyping import Float32, Float64, Int32
 
+from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan, write_instances, write_scan
+from o3d_picasso.io.files import is_instance_list
 
 
 @dataclass(eq=False)
@@ -38,7 +40,12 @@ class Result:
 
     def save(self, path: str | Path, scan: Scan) -> None:
         """Writes the labelled scan as PLY, and lists any instances in a JSON file beside it."""
+        listing = Path(path).with_suffix(".json")
+        if self.instances is not None and listing.exists() and not is_instance_list(listing):
+            raise InputError(
+                f"{listing} is not an earlier result, and would be overwritten: choose another name"
+            )
         write_scan(path, self.on(scan))
         found = self.instance_labels, self.confidences, self.boxes
         if self.instances is not None:
-            write_instances(Path(path).with_suffix(".json"), self.class_names, *found)  # type: ignore[arg-type]
+            write_instances(listing, self.class_names, *found)  # type: ignore[arg-type]

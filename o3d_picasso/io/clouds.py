@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float
 
 from o3d_picasso.errors import InputError
-from o3d_picasso.io.columns import RGB, from_columns
+from o3d_picasso.io.columns import RGB, from_columns, is_read
 from o3d_picasso.io.scan import Scan
 
 log = logging.getLogger(__name__)
@@ -33,15 +33,17 @@ def read_text(path: Path) -> Scan:
     if _has_decimal_commas(body[:10_000]):
         body = body.replace(b",", b".")
     body = body.translate(SEPARATORS)
-    rows = table(body, len(body[:10_000].splitlines()[0].split()), first + 1)
+    width = len(body[:10_000].splitlines()[0].split())
     headers = (_names(line.decode(errors="replace")) for line in reversed(lines[:first]))
     if not (names := next((each for each in headers if {"x", "y", "z"} <= set(each)), None)):
-        return _unnamed(rows, path)
-    if len(names) != len(rows):
+        return _unnamed(table(body, width, first + 1), path)
+    if len(names) != width:
         raise InputError(
-            f"{path}: the header names {len(names)} columns, but the rows have {len(rows)}"
+            f"{path}: the header names {len(names)} columns, but the rows have {width}"
         )
-    return from_columns(dict(zip(names, rows, strict=True)))
+    wanted = {name: number for number, name in enumerate(names) if is_read(name)}
+    rows = table(body, width, first + 1, list(wanted.values()))
+    return from_columns(dict(zip(wanted, rows, strict=True)))
 
 
 def _is_row(line: bytes) -> bool:

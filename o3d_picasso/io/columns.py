@@ -1,6 +1,7 @@
 """What the formats share: named columns, polygons and textures."""
 
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from o3d_picasso.io.scan import Scan
 
 RGB = ("red", "green", "blue")
 COLOR_NAMES = (RGB, "rgb", ("rf", "gf", "bf"), [f"diffuse_{name}" for name in RGB])
+PROPERTIES = ("label", "instance", "superpoint", "confidence")
 
 
 def from_columns(columns: Mapping[str, np.ndarray], **rest: Any) -> Scan:
@@ -22,19 +24,21 @@ def from_columns(columns: Mapping[str, np.ndarray], **rest: Any) -> Scan:
     return Scan(
         points=points.astype(points.dtype.newbyteorder("="), copy=False),
         colors=unit_colors(np.column_stack([columns[name] for name in names])) if names else None,
-        labels=named(columns, "label"),
-        instances=named(columns, "instance"),
-        superpoints=named(columns, "superpoint"),
-        confidences=named(columns, "confidence"),
-        **rest,
+        **{f"{name}s": named(columns, name) for name in PROPERTIES} | rest,
     )
 
 
 def named(columns: Mapping[str, np.ndarray], name: str) -> np.ndarray | None:
+    return next((columns[key] for key in _spellings(name) if key in columns), None)
+
+
+def is_read(column: str) -> bool:
+    return column in chain("xyz", *COLOR_NAMES, *map(_spellings, PROPERTIES))
+
+
+def _spellings(name: str) -> tuple[str, ...]:
     """CloudCompare saves a property with the prefix `scalar_`."""
-    return next(
-        (columns[key] for key in (name, f"{name}s", f"scalar_{name}") if key in columns), None
-    )
+    return name, f"{name}s", f"scalar_{name}"
 
 
 def unit_colors(colors: np.ndarray) -> Float32[np.ndarray, "N 3"]:

@@ -49,6 +49,16 @@ def write_instances(
     write_json(path, [dict(zip(keys, row, strict=True)) for row in values])
 
 
+def is_instance_list(path: Path) -> bool:
+    """Whether `write_instances` wrote it."""
+    return bool(re.match(rb'\[(\]$|\s*{\s*"instance": 0,\s*"label")', start_of(path)))
+
+
+def start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(1_000_000)
+
+
 def read_class_names(path: Path) -> tuple[str, ...]:
     """One name a line, for the labels 0, 1, ...; a line may start with its label."""
     try:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from o3d_picasso.io.columns import fans, from_columns, named
+from o3d_picasso.io.files import start_of
 from o3d_picasso.io.ply_writer import PLY_TYPES
 from o3d_picasso.io.scan import Scan
 
@@ -51,6 +52,12 @@ def read_ply(path: Path) -> Scan:
         if (labels := named(face, "label")) is not None:
             found["face_labels"] = labels[polygon]
     return from_columns(elements.get("vertex", {}), **found)
+
+
+def is_prediction(path: Path) -> bool:
+    """Whether `write_scan` wrote it, with confidences."""
+    header = start_of(path).partition(b"end_header")[0]
+    return b"\ncomment up " in header and b" confidence\n" in header
 
 
 def _layout(header: str) -> tuple[bool, list[tuple[str, int, list[Property]]]]:
