@@ -8,6 +8,8 @@ import re
 import sys
 import traceback
 from collections import Counter
+from importlib import import_module
+from math import inf
 from unittest.mock import patch
 
 import torch
@@ -81,6 +83,7 @@ def main():
             patch.object(
                 torch.Tensor, "tolist", lambda x, census=census: census.wait() or tolist(x)
             ),
+            patch.object(import_module("o3d_picasso.ops.linear"), "FEWEST_PRODUCTS", inf),
             census,
         ):
             step()

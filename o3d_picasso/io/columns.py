@@ -21,10 +21,11 @@ def from_columns(columns: Mapping[str, np.ndarray], **rest: Any) -> Scan:
         raise InputError(f"the scan has no x, y and z, only {', '.join(columns) or 'a header'}")
     points = np.column_stack([columns[axis] for axis in "xyz"])
     names = next((names for names in COLOR_NAMES if all(name in columns for name in names)), ())
+    rest |= {f"{name}s": named(columns, name) for name in PROPERTIES}
     return Scan(
         points=points.astype(points.dtype.newbyteorder("="), copy=False),
         colors=unit_colors(np.column_stack([columns[name] for name in names])) if names else None,
-        **{f"{name}s": named(columns, name) for name in PROPERTIES} | rest,
+        **rest,
     )
 
 
