@@ -230,6 +230,13 @@ for config in MODELS:
 """
 
 
+def test_another_rank_may_make_the_log_folder_at_any_moment(scans, monkeypatch):
+    logs = pipeline_for(scans, MODELS[0]).logs
+    assert logs.is_dir()
+    monkeypatch.setattr("open3d._ml3d.utils.dataset_helper.exists", lambda _: False)
+    assert pipeline_for(scans, MODELS[0]).logs == logs
+
+
 def test_two_ranks_match_one_process_that_accumulates(tmp_path, one_thread):
     """Five batches leave a rank idle in each epoch's last step, and a bare floor gives no proposals."""
     scans = tmp_path / "scans"

@@ -54,16 +54,18 @@ class SegmentationPipeline(BasePipeline):
         self.seed = integer_seed(arguments.get("seed"), arguments.get("rank", 0))
         self.split = arguments.get("split", "train")
         dataset = None if dataset is None else adapted(dataset)
+        # As rank 0 the base class makes the log folder, and fails if another process just did.
         super().__init__(
-            model, dataset, "cpu", name=type(self).__name__, **options.plain(self.options)
+            model, dataset, "cpu", name=type(self).__name__, rank=1, **options.plain(self.options)
         )
         self.device = choose_device(arguments.get("device"), arguments.get("device_ids"))
         self.ranks = Ranks.join(self.device)
-        self.testers = (
-            Ranks() if distributed else self.ranks
-        )  # run_pipeline.py tests on rank 0 alone
+        self.rank = self.ranks.rank
+        # run_pipeline.py tests on rank 0 alone.
+        self.testers = Ranks() if distributed else self.ranks
         console.quiet = not self.ranks.leads
         self.logs = Path(self.cfg.logs_dir)
+        self.logs.mkdir(parents=True, exist_ok=True)
         self.cfg_tb: dict[str, str] = {}
 
     @property
