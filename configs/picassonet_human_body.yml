@@ -36,7 +36,7 @@ model:
 
 pipeline:
   name: MeshSegmentation
-  max_epoch: 66
+  max_epoch: 120
   batch_size: 4
   learning_rate: 0.005
   weight_decay: 0.05
