@@ -22,7 +22,7 @@ def run(flags: Namespace) -> int:
         pipeline.run_train()
         pipeline.run_test()
         rooms = map(pipeline.dataset.checked, pipeline.dataset.get_split_list("test"))
-        room = room or max(rooms, key=lambda each: each.instances.max())  # the fullest
+        room = room or max(rooms, key=lambda each: (each.instances >= 0).sum())  # the fullest
         layers = layers_of(pipeline.model.segmenter.predict(room).on(room))
         panels["input"] = layers["colour"]()
         panels[f"{pipeline.model.segmenter.name}'s {layer}"] = layers[layer]()
