@@ -144,6 +144,8 @@ def test_text_clouds_as_people_save_them(tmp_path, text):
         (b"1 2 3\n1 2 chair\n", "chair"),
         (b"1 2 3 chair\n1 2 3 table\n", "plain number, and 'chair'"),
         (b"x y z label\n1 2 3 chair\n", "plain number, and 'chair'"),
+        (b"name,x,y,z,code\nP1,1,2,3,A\nP 2,4,5,6,\n", "plain number"),
+        (b"name;x;y;z;code\nP1;1;2;3;A\n;4;5;6;7 B", "plain number"),
         (b"x,y,z\n#N/A,2,3\n1,2,3\n", "#N/A"),
         (b"x y z\n1 2 3 4\n", "names 3 columns"),
         (b"1 2\n3 4\n", "no rows"),

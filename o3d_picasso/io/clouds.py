@@ -32,7 +32,7 @@ def read_text(path: Path) -> Scan:
     body = body.replace(b'","', b";")
     if _has_decimal_commas(body[:10_000]):
         body = body.replace(b",", b".")
-    body = body.translate(SEPARATORS)
+    cells, body = body, body.translate(SEPARATORS)
     width = len(body[:10_000].splitlines()[0].split())
     headers = (_names(line.decode(errors="replace")) for line in reversed(lines[:first]))
     if not (names := next((each for each in headers if {"x", "y", "z"} <= set(each)), None)):
@@ -41,9 +41,17 @@ def read_text(path: Path) -> Scan:
         raise InputError(
             f"{path}: the header names {len(names)} columns, but the rows have {width}"
         )
-    wanted = {name: number for number, name in enumerate(names) if is_read(name)}
-    rows = table(body, width, first + 1, list(wanted.values()))
-    return from_columns(dict(zip(wanted, rows, strict=True)))
+    wanted = [number for number, name in enumerate(names) if is_read(name)]
+    # An empty cell and one of two words would shift a row's values, unseen if words were skipped.
+    if len(wanted) < width and _has_empty_cells(cells):
+        wanted = list(range(width))
+    rows = table(body, width, first + 1, wanted)
+    return from_columns({names[number]: row for number, row in zip(wanted, rows, strict=True)})
+
+
+def _has_empty_cells(body: bytes) -> bool:
+    squeezed = b"\n%b\n" % body.translate(bytes.maketrans(b";\t|\r", b",,,\n"), b' "')
+    return any(pair in squeezed for pair in (b",,", b"\n,", b",\n"))
 
 
 def _is_row(line: bytes) -> bool:
