@@ -25,7 +25,9 @@ def main():
     import torch
 
     from benchmarks.harness import load_mesh, measure, print_header
+    from o3d_picasso.ops import keep_freed_memory
 
+    keep_freed_memory()
     parser = argparse.ArgumentParser(prog="python -m benchmarks")
     parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
     parser.add_argument(

@@ -1,6 +1,7 @@
 """The fused norm and the linear layer, against PyTorch's in float64."""
 
 import sys
+from collections import deque
 
 import pytest
 import torch
@@ -10,8 +11,9 @@ from torch.nn import functional
 from cupy_kernels import norm as kernels
 from o3d_picasso import ops
 from o3d_picasso.nn.layers import Norm
+from o3d_picasso.ops import memory
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.norm import Statistics
-from o3d_picasso.ops.tensors import empty
 
 
 @proves(
@@ -84,7 +86,8 @@ def test_linear(start, rows, fewest, monkeypatch):
     assert_matches_twin(ours, twin, *map(torch.randn, shapes))
 
 
-def test_a_large_output_is_reused_only_once_it_is_free():
+def test_a_large_output_is_reused_only_once_it_is_free(monkeypatch):
+    monkeypatch.setattr(memory, "_pool", deque(maxlen=4))
     like, size = torch.empty(0), 10_000_000
     first = empty(like, size)
     view, address = first[5:], first.data_ptr()

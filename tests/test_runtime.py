@@ -2,16 +2,19 @@ import importlib
 import inspect
 import multiprocessing
 import pkgutil
+import platform
 import subprocess
 import sys
 from pathlib import Path
 
+import numba
 import pytest
 import torch
 from shapes import batch, blob, proves
 
 import cupy_kernels
-from cupy_kernels import grouping
+from cupy_kernels import box_tree, grouping
+from cupy_kernels.runtime.cpu_cache import build_name
 from cupy_kernels.runtime.language import LANES, lane_sum, load, width
 from cupy_kernels.runtime.launch import Kernel, item_kernel, row_kernel
 from o3d_picasso import ops
@@ -123,6 +126,53 @@ def test_importing_the_networks_loads_no_compiler_and_no_open3d():
         "print([name for name in ('numba', 'cupy', 'open3d', 'pydantic') if name in sys.modules])"
     )
     assert result.stdout.strip() == "[]", result.stderr
+
+
+@pytest.mark.parametrize("damage", ["empty", "truncated", "overwritten"])
+def test_a_damaged_kernel_cache_is_rebuilt(damage, tmp_path, monkeypatch):
+    def run():
+        out = torch.empty(1)
+        item_kernel(copy_next.body)(1, torch.arange(2.0), out)
+        return out.item()
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    run()
+    (path,) = tmp_path.rglob("copy_next*")
+    whole, written = path.read_bytes(), path.stat().st_ino
+    assert run() == 1 and path.stat().st_ino == written
+    damaged = {"empty": b"", "truncated": whole[:999], "overwritten": whole.replace(b"ELF", b"???")}
+    path.write_bytes(damaged[damage])
+    assert run() == 1 and path.read_bytes() != damaged[damage]
+
+
+def test_a_build_is_named_after_the_helpers_and_constants_that_it_uses(monkeypatch):
+    def names():
+        return [build_name(each.body, ()) for each in (box_tree.curve_keys, box_tree.fit_boxes)]
+
+    first = names()
+    monkeypatch.setattr(box_tree, "CURVE_BITS", 3)
+    second = names()
+    monkeypatch.setattr(box_tree.share, "__code__", box_tree.skip.__code__)
+    third = names()
+    assert first[0] != second[0] == third[0] and first[1] == second[1] != third[1]
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is tuned")
+def test_freed_memory_is_kept_only_on_request():
+    result = run_python("""
+import torch
+from o3d_picasso import ops
+def kept(megabytes):
+    resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096 >> 20
+    before = resident()
+    ops.memory.empty(torch.ones(1), megabytes << 18).fill_(1)
+    return resident() - before > megabytes / 2
+ops.knn_search(torch.rand(5, 3), 1)
+print(kept(24), kept(64))
+ops.keep_freed_memory()
+print(kept(28), kept(64))
+""")
+    assert result.stdout.split() == ["False", "False", "True", "True"], result.stderr
 
 
 def fingerprint(_=None):

@@ -5,28 +5,26 @@ PyTorch's, and would need a second, serial build of each kernel for forked worke
 """
 
 import ctypes
-import hashlib
 import logging
 import os
-import platform
 from array import array
 from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 from types import FunctionType
 from typing import Any
 
 import numba
 import torch
+from numba.core.ccallback import CFunc
 
 from cupy_kernels.runtime import cpu_primitives
+from cupy_kernels.runtime.cpu_cache import build_name, disk_cache
 from cupy_kernels.runtime.cpu_types import call_at, claim, unpacker
 from cupy_kernels.runtime.launch import Build, Kernel
 from cupy_kernels.runtime.signature import Signature, bind
 
 SHARES_PER_THREAD = 32  # so that little is left when the first thread runs out
 HEADER = 5  # words before the arguments; after those, each thread has a counter of claimed items
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
 
 # Absent where PyTorch was built without OpenMP's GNU interface (Windows): one thread there.
@@ -37,12 +35,6 @@ if _parallel:
     _parallel.restype = None
     _thread_number = ctypes.cast(_openmp.omp_get_thread_num, ctypes.c_void_p).value or 0
 _pool_owner = os.getpid()
-
-# Faulting a temporary's pages in costs as much as a light kernel. So glibc is asked to keep freed
-# blocks of up to 32 MiB, its most, and not to trim its heap until much of that is free.
-if platform.libc_ver()[0] == "glibc":
-    for _option, _bytes in (M_MMAP_THRESHOLD, 32 << 20), (M_TRIM_THRESHOLD, 512 << 20):
-        ctypes.CDLL(None).mallopt(_option, _bytes)
 
 
 def thread_count() -> int:
@@ -55,12 +47,6 @@ def _inlined(body: Callable[..., Any]) -> Any:
     bound = bind(body, cpu_primitives.BY_NAME.__getitem__, _inlined)
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(bound, forceinline=True, **wrappers, **OPTIONS)
-
-
-@cache
-def _source_digest() -> str:
-    sources = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
 
 
 @cache
@@ -92,10 +78,10 @@ def _work(words: Any) -> None:
 def build(kernel: Kernel, signature: Signature) -> Build:
     names = {"body": _inlined(kernel.body), "unpack": unpacker(signature, HEADER)}
     work = FunctionType(_work.__code__, globals() | names)
-    # Numba's disk cache goes by this name, and would not notice a change in another file.
-    identity = f"{_source_digest()} {kernel.body.__module__} {signature}"
-    work.__qualname__ = f"{kernel.name}_{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
-    native = numba.cfunc(numba.void(numba.types.CPointer(numba.int64)), cache=True, **OPTIONS)(work)
+    work.__qualname__ = build_name(kernel.body, signature)
+    native = CFunc(work, ((numba.types.CPointer(numba.int64),), numba.void), {}, OPTIONS)
+    native._cache = disk_cache(work)
+    native.compile()
     if not native.cache_hits:
         _announce()
     serial = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(native.address)

@@ -10,6 +10,7 @@ from o3d_picasso.ops.filters import (
     spherical_harmonics,
 )
 from o3d_picasso.ops.linear import linear
+from o3d_picasso.ops.memory import keep_freed_memory
 from o3d_picasso.ops.mesh import Mesh
 from o3d_picasso.ops.mesh_convolution import (
     facet2facet,
@@ -49,6 +50,7 @@ __all__ = [
     "interpolate",
     "inverse_conv",
     "inverse_density_sample",
+    "keep_freed_memory",
     "knn_search",
     "linear",
     "mesh_pool",

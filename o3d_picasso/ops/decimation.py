@@ -12,6 +12,7 @@ from torch import Tensor
 
 from cupy_kernels import matching, quadrics, topology
 from o3d_picasso.ops.graph import Graph, group_by, one_each
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.mesh import Fans, Mesh
 from o3d_picasso.ops.search import knn_search
 from o3d_picasso.ops.tensors import (
@@ -19,7 +20,6 @@ from o3d_picasso.ops.tensors import (
     Sizes,
     arange,
     check_choice,
-    empty,
     indices,
     offsets_of,
     per_sample,

@@ -4,7 +4,8 @@ from jaxtyping import Float
 from torch import Tensor
 
 from cupy_kernels.runtime.language import LANES
-from o3d_picasso.ops.tensors import empty, features
+from o3d_picasso.ops.memory import empty
+from o3d_picasso.ops.tensors import features
 
 ROWS_PER_PART = 64
 MOST_PARTS = {"cpu": 64, "cuda": 4096}  # by device alone, so the thread count changes no bit

@@ -12,6 +12,7 @@ from torch.nn.functional import normalize
 from cupy_kernels import facets as kernels
 from cupy_kernels.pooling import weighted_sum
 from o3d_picasso.ops.graph import Graph, group_by
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.tensors import (
     MAX_INDEX,
     Sizes,
@@ -20,7 +21,6 @@ from o3d_picasso.ops.tensors import (
     batch_sizes,
     check_shape,
     coordinates,
-    empty,
     offsets_of,
     sample_ids,
 )

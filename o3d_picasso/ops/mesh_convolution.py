@@ -11,8 +11,9 @@ from cupy_kernels import mesh_convolution as kernels
 from cupy_kernels.pooling import weighted_sum
 from o3d_picasso.ops.decimation import Decimation
 from o3d_picasso.ops.depthwise import operands, partial_sums, total
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.mesh import Fans, Mesh
-from o3d_picasso.ops.tensors import check_shape, empty, features
+from o3d_picasso.ops.tensors import check_shape, features
 
 
 def texture_moments(

@@ -9,7 +9,8 @@ from torch.autograd.function import once_differentiable
 
 from cupy_kernels import norm as kernels
 from cupy_kernels.runtime.language import LANES
-from o3d_picasso.ops.tensors import check_choice, check_shape, empty, features
+from o3d_picasso.ops.memory import empty
+from o3d_picasso.ops.tensors import check_choice, check_shape, features
 
 Rectifier = Literal["before", "after", "none"]
 ROWS_PER_PART = 256

@@ -5,8 +5,9 @@ from jaxtyping import Float, Int32
 from torch import Tensor
 
 from cupy_kernels import superpoints as kernels
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.search import Neighbours
-from o3d_picasso.ops.tensors import arange, empty, indices
+from o3d_picasso.ops.tensors import arange, indices
 
 LEVEL = 0.95  # the least |z| of a level surface's normal
 SEEN_FROM_ABOVE, SEEN_FROM_BELOW = 1.4, 2.2  # metres above the floor

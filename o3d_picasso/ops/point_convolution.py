@@ -10,7 +10,8 @@ from torch.autograd.function import once_differentiable
 from cupy_kernels import point_convolution as kernels
 from o3d_picasso.ops.depthwise import operands, partial_sums, total
 from o3d_picasso.ops.filters import SphericalKernel
-from o3d_picasso.ops.tensors import empty, features
+from o3d_picasso.ops.memory import empty
+from o3d_picasso.ops.tensors import features
 
 
 def spherical_conv(

@@ -10,8 +10,9 @@ from torch.autograd.function import once_differentiable
 from cupy_kernels import pooling as kernels
 from o3d_picasso.ops.decimation import Decimation
 from o3d_picasso.ops.graph import Graph
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.search import Neighbours
-from o3d_picasso.ops.tensors import check_choice, empty, features
+from o3d_picasso.ops.tensors import check_choice, features
 
 MeshPooling = Literal["max", "mean", "distance", "normal"]
 Reduction = Literal["max", "mean"]

@@ -8,8 +8,9 @@ from jaxtyping import Float, Int64
 from torch import Tensor
 
 from cupy_kernels import sampling as kernels
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.search import BoxTree, knn_search
-from o3d_picasso.ops.tensors import Sizes, batch_sizes, coordinates, empty, offsets_of, per_sample
+from o3d_picasso.ops.tensors import Sizes, batch_sizes, coordinates, offsets_of, per_sample
 
 
 def farthest_point_sample(

@@ -16,12 +16,12 @@ from cupy_kernels import search as kernels
 from cupy_kernels.common import CURVE_BITS
 from cupy_kernels.runtime.language import LANES
 from o3d_picasso.ops.graph import Graph
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.tensors import (
     MAX_INDEX,
     Sizes,
     batch_sizes,
     coordinates,
-    empty,
     indices,
     offsets_of,
     repeat,

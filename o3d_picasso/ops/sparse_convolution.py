@@ -10,7 +10,8 @@ from torch.nn.functional import pad
 
 from cupy_kernels import sparse_convolution as kernels
 from cupy_kernels.runtime.language import LANES
-from o3d_picasso.ops.tensors import empty, features
+from o3d_picasso.ops.memory import empty
+from o3d_picasso.ops.tensors import features
 from o3d_picasso.ops.voxels import Pairs, Voxels
 
 NARROW = LANES // 2

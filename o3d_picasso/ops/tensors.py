@@ -1,10 +1,6 @@
-"""Checks and allocation that all operators share."""
+"""Checks and small tensor helpers that all operators share."""
 
-import math
-import weakref
-from collections import deque
 from collections.abc import Sequence
-from contextlib import suppress
 from numbers import Integral
 from typing import Any, TypeAlias, get_args
 
@@ -13,38 +9,10 @@ import torch
 from jaxtyping import Float, Int32
 from torch import Tensor
 
+from o3d_picasso.ops.memory import empty
+
 Sizes: TypeAlias = tuple[int, ...]  # rows of each sample in a batch
 MAX_INDEX = 2**31 - 1
-HUGE_PAGE = 2**22  # bytes from which NumPy asks for huge pages
-CACHE_LINE = 64
-# The C library keeps smaller blocks itself. These it would unmap, and faulting them in again costs
-# more than most kernels, so the last few are kept.
-RECYCLED = range(30 << 20, 128 << 20)
-_spare: deque[np.ndarray] = deque(maxlen=4)
-
-
-def empty(like: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
-    """An output on `like`'s device. Large ones come from NumPy, whose pages fault in far faster."""
-    size = math.prod(shape) * dtype.itemsize
-    if size < HUGE_PAGE or not like.is_cpu:
-        return torch.empty(shape, dtype=dtype, device=like.device)
-    memory = _recycled(size + CACHE_LINE)
-    aligned = memory[-memory.ctypes.data % CACHE_LINE :][:size]
-    if size in RECYCLED:
-        weakref.finalize(aligned, _spare.append, memory).atexit = False
-    # Not a view, so that callers may change the output in place under autograd.
-    return (
-        torch.empty(0, dtype=dtype).set_(torch.from_numpy(aligned).untyped_storage()).resize_(shape)
-    )
-
-
-def _recycled(size: int) -> np.ndarray:
-    for _ in range(len(_spare) * (size in RECYCLED)):
-        with suppress(IndexError):  # another thread was quicker
-            if size <= len(memory := _spare.popleft()) <= 1.5 * size:
-                return memory
-            _spare.append(memory)
-    return np.empty(size, np.uint8)
 
 
 def indices(like: Tensor, *shape: int) -> Tensor:

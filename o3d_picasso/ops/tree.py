@@ -11,7 +11,8 @@ from torch.nn.functional import pad
 from cupy_kernels import superpoint_tree as kernels
 from cupy_kernels.runtime.language import LANES
 from o3d_picasso.errors import InputError
-from o3d_picasso.ops.tensors import as_tensor, batch_sizes, check_shape, empty
+from o3d_picasso.ops.memory import empty
+from o3d_picasso.ops.tensors import as_tensor, batch_sizes, check_shape
 
 MAX_SUPERPOINTS = 30_000  # their distance matrix takes 7.2 GB
 

@@ -5,9 +5,10 @@ from jaxtyping import Float, Int32
 from torch import Tensor
 
 from cupy_kernels import triangulation as kernels
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.normals import cloud_normals
 from o3d_picasso.ops.search import knn_search
-from o3d_picasso.ops.tensors import coordinates, empty, indices
+from o3d_picasso.ops.tensors import coordinates, indices
 
 NEIGHBOURS = 16
 SPARSEST = 6  # times the usual neighbourhood's radius: points farther apart are strays

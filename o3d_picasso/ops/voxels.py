@@ -12,9 +12,10 @@ from torch import Tensor
 from cupy_kernels import voxels as kernels
 from cupy_kernels.common import CURVE_BITS
 from o3d_picasso.ops.graph import Graph, one_each
+from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.pooling import neighbour_pool
 from o3d_picasso.ops.search import MAX_SAMPLES
-from o3d_picasso.ops.tensors import arange, as_tensor, check_shape, empty, indices, offsets_of
+from o3d_picasso.ops.tensors import arange, as_tensor, check_shape, indices, offsets_of
 
 MAX_EXTENT = 2**CURVE_BITS
 CODE = 2 ** (3 * CURVE_BITS) - 1  # the bits of a key below its sample
