@@ -103,8 +103,8 @@ def to_scan(data: Mapping[str, Any] | Scan, name: str = "the scan") -> Scan:
         instances=instances,
         superpoints=data.get("superpoint"),
         name=name,
-        up=data.get("up", "z"),
-        unit=data.get("unit", 1.0),
+        up=data.get("up"),
+        unit=data.get("unit"),
     )
 
 

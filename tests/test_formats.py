@@ -60,7 +60,7 @@ def test_what_other_libraries_write(tmp_path, name):
     assert (scan.faces is None) == name.endswith(("pcd", "xyz", "npy", "las", "laz"))
     if not name.endswith(("stl", "off")):
         np.testing.assert_allclose(scan.colors, BYTES / 255, atol=1e-5)
-    assert scan.up == ("y" if name.endswith("glb") else "z")
+    assert (scan.up, scan.unit) == (("y", 1) if name.endswith("glb") else (None, None))
 
 
 @pytest.mark.parametrize("name", NAMES.split())

@@ -7,6 +7,7 @@ from solids import solids
 
 from o3d_picasso import InputError, Scan, read_scan, write_scan
 from o3d_picasso.io import read_class_names, replacing
+from o3d_picasso.io.ply import is_prediction
 
 POLYGONS = """ply
 format ascii 1.0
@@ -47,6 +48,39 @@ def test_a_written_scan_reads_back_here_and_in_open3d(tmp_path):
     np.testing.assert_array_equal(theirs.triangles, scan.faces)
     for colors in again.colors, theirs.vertex_colors:
         np.testing.assert_allclose(colors, scan.colors, atol=0.51 / 255)
+
+
+def test_attributes_and_notes_follow_their_vertices_into_a_file(tmp_path):
+    attributes = {"Intensity": np.array([7, 8, 9], "u1"), "GPS time": [2**40, 1, 2], "x": [0.5] * 3}
+    notes = {"floors": [0.25] * 300, "said": "a b\nend_header"}
+    scan = Scan(np.eye(3), attributes=attributes, notes=notes).select(np.array([True, False, True]))
+    write_scan(tmp_path / "a.ply", scan)
+    again = read_scan(tmp_path / "a.ply")
+    found = {name: column.tolist() for name, column in again.attributes.items()}
+    assert found == {"intensity": [7, 9], "gps_time": [2**40, 2], "x_": [0.5, 0.5]}
+    assert (again.notes, again.up, again.unit) == (notes, None, None)
+    theirs = o3d.t.io.read_point_cloud(str(tmp_path / "a.ply")).point
+    assert theirs.intensity.numpy().ravel().tolist() == [7, 9]
+    with pytest.raises(InputError, match="attribute short must be 3 numbers"):
+        Scan(np.eye(3), attributes={"short": [1]})
+
+
+@pytest.mark.parametrize(
+    ("comment", "column", "stated"),
+    [
+        ("up z, unit 1.0 m", "scalar_Label", (None, None)),
+        ("up z, unit 1.0 m", "confidence", ("z", 1)),
+        ("up y, unit 1.0 m", "scalar_Label", ("y", None)),
+        ("up z, unit 0.001 m", "scalar_Label", (None, 0.001)),
+        ("written by o3d-picasso", "confidence", (None, None)),
+    ],
+)
+def test_the_first_releases_defaults_count_only_in_predictions(tmp_path, comment, column, stated):
+    text = POLYGONS.replace("1.0\n", f"1.0\ncomment {comment}\n").replace("scalar_Label", column)
+    (tmp_path / "a.ply").write_text(text)
+    scan = read_scan(tmp_path / "a.ply")
+    assert (scan.up, scan.unit) == stated
+    assert is_prediction(tmp_path / "a.ply") == (column == "confidence")
 
 
 @pytest.mark.parametrize(

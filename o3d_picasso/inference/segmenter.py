@@ -145,7 +145,9 @@ def _check_size(scan: Scan, narrowest: float, tallest: float) -> None:
     x, y, z = sides = extent(scan)
     seen = f"{scan.name} measures {x:.3g} x {y:.3g} x {z:.3g} m"
     if z > ABSURD * max(tallest, narrowest):
-        fitting = [name for name, unit in UNITS.items() if z / scan.unit * unit <= 2 * tallest]
+        fitting = [
+            name for name, unit in UNITS.items() if z / (scan.unit or 1) * unit <= 2 * tallest
+        ]
         guess = (
             f"If it is in {fitting[0]}, give --units {fitting[0]}" if fitting else "Check --units"
         )

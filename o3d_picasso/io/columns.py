@@ -1,32 +1,57 @@
 """What the formats share: named columns, polygons and textures."""
 
+import re
 from collections.abc import Mapping
 from itertools import chain
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Float32, Int
+from jaxtyping import Float, Float32, Int, UInt8
 
 from o3d_picasso.errors import InputError
-from o3d_picasso.io.scan import Scan
+from o3d_picasso.io.scan import FILE_COLUMNS, VERTEX_FIELDS, Scan
 
 RGB = ("red", "green", "blue")
 COLOR_NAMES = (RGB, "rgb", ("rf", "gf", "bf"), [f"diffuse_{name}" for name in RGB])
-PROPERTIES = ("label", "instance", "superpoint", "confidence")
 
 
-def from_columns(columns: Mapping[str, np.ndarray], **rest: Any) -> Scan:
-    columns = {name.lower(): column for name, column in columns.items()}
-    if not all(axis in columns for axis in "xyz"):
-        raise InputError(f"the scan has no x, y and z, only {', '.join(columns) or 'a header'}")
-    points = np.column_stack([columns[axis] for axis in "xyz"])
-    names = next((names for names in COLOR_NAMES if all(name in columns for name in names)), ())
-    rest |= {f"{name}s": named(columns, name) for name in PROPERTIES}
-    return Scan(
-        points=points.astype(points.dtype.newbyteorder("="), copy=False),
-        colors=unit_colors(np.column_stack([columns[name] for name in names])) if names else None,
-        **rest,
-    )
+def from_columns(columns: Mapping[str, Any], **rest: Any) -> Scan:
+    """A scan from a file's named columns. Numeric ones that fill no field become its attributes."""
+    left = {name.lower(): column for name, column in columns.items()}
+    if not all(axis in left for axis in "xyz"):
+        raise InputError(f"the scan has no x, y and z, only {', '.join(left) or 'a header'}")
+    points = np.column_stack([left.pop(axis) for axis in "xyz"])
+    if names := next((names for names in COLOR_NAMES if all(name in left for name in names)), ()):
+        rest["colors"] = unit_colors(np.column_stack([left.pop(name) for name in names]))
+    for key, name in FILE_COLUMNS.items():
+        rest[key] = next((left.pop(each) for each in _spellings(name) if each in left), None)
+    attributes = {
+        f"{name}_" if name in VERTEX_FIELDS else name: column
+        for name, column in left.items()
+        if isinstance(column, np.ndarray) and column.ndim == 1 and column.dtype.kind in "biuf"
+    }
+    points = points.astype(points.dtype.newbyteorder("="), copy=False)
+    return Scan(points, attributes=attributes, **rest)
+
+
+def to_columns(scan: Scan) -> dict[str, np.ndarray]:
+    """A scan's vertices as a file's named columns, with 8-bit colours."""
+    columns = dict(zip("xyz", scan.points.T, strict=True))
+    if scan.colors is not None:
+        columns |= zip(RGB, byte_colors(scan.colors).T, strict=True)
+    for key, name in FILE_COLUMNS.items():
+        if (column := getattr(scan, key)) is not None:
+            columns[name] = column
+    for name, column in scan.attributes.items():
+        name = re.sub(r"[^\w.-]|(?<=end)_(?=header)", "-", name.replace(" ", "_")) or "_"
+        while name in columns:
+            name += "_"
+        columns[name] = column
+    return columns
+
+
+def byte_colors(colors: Float[np.ndarray, "N 3"]) -> UInt8[np.ndarray, "N 3"]:
+    return (np.nan_to_num(colors).clip(0, 1) * 255).round().astype(np.uint8)
 
 
 def named(columns: Mapping[str, np.ndarray], name: str) -> np.ndarray | None:
@@ -34,7 +59,7 @@ def named(columns: Mapping[str, np.ndarray], name: str) -> np.ndarray | None:
 
 
 def is_read(column: str) -> bool:
-    return column in chain("xyz", *COLOR_NAMES, *map(_spellings, PROPERTIES))
+    return column in chain("xyz", *COLOR_NAMES, *map(_spellings, FILE_COLUMNS.values()))
 
 
 def _spellings(name: str) -> tuple[str, ...]:

@@ -45,8 +45,8 @@ def reading(path: Path) -> Iterator[None]:
 def read_scan(path: str | Path, units: str | None = None, up: str | None = None) -> Scan:
     """Reads a mesh or a cloud, keeping its vertices' order and coordinates. Polygons become triangles.
 
-    `units` and `up` say how to understand those coordinates. By default they are metres, with z up
-    unless the file declares otherwise.
+    `units` and `up` say how to understand those coordinates. Without them, the scan's `unit` and
+    `up` are what the file states, or else None.
     """
     path = Path(path)
     if units not in (None, *UNITS):

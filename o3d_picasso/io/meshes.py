@@ -40,7 +40,10 @@ def read_gltf(path: Path) -> Scan:
             points.append(part.vertices @ matrix[:3, :3].T + matrix[:3, 3])
             colors.append(_colors(part.visual, len(part.vertices)))
     scan = Scan(
-        np.concatenate(points), np.concatenate(faces) if any(map(len, faces)) else None, up="y"
+        np.concatenate(points),
+        np.concatenate(faces) if any(map(len, faces)) else None,
+        up="y",
+        unit=1.0,
     )
     if any(part is not None for part in colors):
         grey = (np.full(part.shape, 0.5) for part in points[1:])

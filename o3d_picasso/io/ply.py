@@ -3,7 +3,6 @@
 The permissively licensed readers drop such properties, or refuse binary polygons of mixed sizes.
 """
 
-import json
 import re
 import struct
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from o3d_picasso.io.columns import fans, from_columns, named
+from o3d_picasso.io.comments import from_comments, is_ours
 from o3d_picasso.io.files import start_of
 from o3d_picasso.io.ply_writer import PLY_TYPES
 from o3d_picasso.io.scan import Scan
@@ -44,8 +44,8 @@ def read_ply(path: Path) -> Scan:
     if is_text and at < len(body):
         raise ValueError("it has more values than its header declares")
 
-    face, found = elements.get("face", {}), _comments(header)
-    if face:
+    found = from_comments(_comments(header), _has_confidences(header))
+    if face := elements.get("face"):
         sides, corners = face.get("vertex_indices") or face["vertex_index"]
         triangles, polygon = (None, slice(None)) if (sides == 3).all() else fans(sides)
         found["faces"] = corners.reshape(-1, 3) if triangles is None else corners.ravel()[triangles]
@@ -56,8 +56,8 @@ def read_ply(path: Path) -> Scan:
 
 def is_prediction(path: Path) -> bool:
     """Whether `write_scan` wrote it, with confidences."""
-    header = start_of(path).partition(b"end_header")[0]
-    return b"\ncomment up " in header and b" confidence\n" in header
+    header = start_of(path).partition(b"end_header")[0].decode(errors="replace")
+    return is_ours(_comments(header)) and _has_confidences(header)
 
 
 def _layout(header: str) -> tuple[bool, list[tuple[str, int, list[Property]]]]:
@@ -148,10 +148,9 @@ def _gather(body: memoryview, spans: np.ndarray, kind: np.dtype) -> np.ndarray:
     return np.frombuffer(body, np.uint8)[places].view(kind)
 
 
-def _comments(header: str) -> dict[str, Any]:
-    """What `write_scan` notes in the header."""
-    names = re.findall(r'(?m)^comment class \d+ (".*")\s*$', header)
-    found: dict[str, Any] = {"class_names": tuple(map(json.loads, names))}
-    if match := re.search(r"(?m)^comment up (-?[xyz]), unit ([\d.e+-]+) m", header):
-        found |= {"up": match[1], "unit": float(match[2])}
-    return found
+def _comments(header: str) -> str:
+    return "\n".join(re.findall(r"(?m)^comment (.*)", header))
+
+
+def _has_confidences(header: str) -> bool:
+    return bool(re.search(r"(?m)^property \w+ confidence\s*$", header))

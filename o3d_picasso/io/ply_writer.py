@@ -1,12 +1,13 @@
 """Writes a scan as PLY."""
 
-import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from o3d_picasso.io.columns import RGB
+from o3d_picasso.io.columns import to_columns
+from o3d_picasso.io.comments import to_comments
 from o3d_picasso.io.files import replacing
 from o3d_picasso.io.scan import Scan
 
@@ -17,31 +18,16 @@ PLY_TYPES = {
 
 
 def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) -> None:
-    """Writes a binary PLY, with each class name as a JSON string in a header comment."""
-    vertex = dict(zip("xyz", scan.points.T, strict=True))
-    if scan.colors is not None:
-        vertex |= zip(RGB, (scan.colors.T.clip(0, 1) * 255).round().astype(np.uint8), strict=True)
-    for name, column in (
-        ("label", scan.labels),
-        ("instance", scan.instances),
-        ("confidence", scan.confidences),
-        ("superpoint", scan.superpoints),
-    ):
-        if column is not None:
-            vertex[name] = column
+    """Writes a binary PLY, with the class names and all else that is known in header comments."""
+    scan = replace(scan, class_names=tuple(class_names) or scan.class_names)
+    vertex = {name: _storable(column) for name, column in to_columns(scan).items()}
     elements = {"vertex": vertex}
     if scan.faces is not None:
         labels = {} if scan.face_labels is None else {"label": scan.face_labels}
         elements["face"] = {"vertex_indices": scan.faces, **labels}
 
     header = ["ply", "format binary_little_endian 1.0"]
-    # Readers look for the header's end in any line, so the word must not appear in a name.
-    quoted = (
-        json.dumps(name).replace("end_header", "end\\u005fheader")
-        for name in class_names or scan.class_names
-    )
-    header += [f"comment class {label} {name}" for label, name in enumerate(quoted)]
-    header.append(f"comment up {scan.up}, unit {scan.unit} m")
+    header += [f"comment {line}" for line in to_comments(scan)]
     blocks = []
     for element, columns in elements.items():
         rows = len(next(iter(columns.values())))
@@ -56,5 +42,13 @@ def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) ->
         layout = [(name, f"<{c.dtype.str[1:]}", c.shape[1:]) for name, c in fields.items()]
         blocks.append(np.rec.fromarrays(list(fields.values()), dtype=layout))
     with replacing(Path(path)) as file:
-        file.write("\n".join([*header, "end_header\n"]).encode("ascii"))
+        file.write("\n".join([*header, "end_header\n"]).encode())
         file.writelines(block.data for block in blocks)
+
+
+def _storable(column: np.ndarray) -> np.ndarray:
+    """In one of PLY's types, which lack booleans, 16-bit floats and 64-bit integers."""
+    if column.dtype.str[1:] in PLY_TYPES:
+        return column
+    fits = column.dtype.kind != "f" and (column.astype(np.int32) == column).all()
+    return column.astype(np.int32 if fits else np.float64)

@@ -1,17 +1,34 @@
 """The record of one scan."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float, Float32, Float64, Int, Int32
 
 from o3d_picasso.errors import InputError
 
-PER_VERTEX = (
-    *("points", "colors", "labels", "instances", "superpoints", "confidences"),
-    *("basis", "signatures"),
-)
+
+class VertexField(NamedTuple):
+    """How a field of `Scan` that has a row for each vertex is stored."""
+
+    dtype: Any
+    row: tuple[int | None, ...] = ()  # a row's shape, where None is any size
+    column: str | None = None  # its name in a file, if it is one column there
+
+
+VERTEX_FIELDS = {
+    "points": VertexField(np.float64, (3,)),  # but float32 stays so
+    "colors": VertexField(np.float32, (3,)),
+    "labels": VertexField(np.int32, column="label"),
+    "instances": VertexField(np.int32, column="instance"),
+    "confidences": VertexField(np.float32, column="confidence"),
+    "superpoints": VertexField(np.int32, column="superpoint"),
+    "basis": VertexField(np.float32, (None,)),
+    "signatures": VertexField(np.float32, (None,)),
+}
+FILE_COLUMNS = {key: each.column for key, each in VERTEX_FIELDS.items() if each.column}
 MAX_VERTICES = 500_000_000
 MAX_FACES = 700_000_000  # three times this still fits a 32-bit index
 MAX_COORDINATE = 1e12
@@ -50,28 +67,34 @@ class Scan:
     name: str = "the scan"
     confidences: Float32[np.ndarray, "N"] | None = None  # of predicted labels
     class_names: tuple[str, ...] = ()
-    up: str = "z"  # the axis of `points` that points up
-    unit: float = 1.0  # their unit, in metres
+    up: str | None = None  # the axis of `points` that points up, if the user or the file stated it
+    unit: float | None = None  # their unit in metres, likewise
+    # A file's other numeric columns, such as intensity, by lower-case name. Each has shape [N].
+    attributes: dict[str, np.ndarray] = field(default_factory=dict)
+    notes: dict[str, Any] = field(default_factory=dict)  # small JSON values, kept in saved files
 
     def __post_init__(self) -> None:
-        wide = np.asarray(self.points).dtype != np.float32
-        self.points = self._checked("points", np.float64 if wide else np.float32, None, 3)
+        is_single = np.asarray(self.points).dtype == np.float32
+        self.points = self._checked("points", np.float32 if is_single else np.float64, None, 3)
         self.faces = self._checked("faces", np.int32, None, 3)
         count = len(self.points)
         if count > MAX_VERTICES or len(self.triangles) > MAX_FACES:
             raise InputError(
                 f"{self.name} is past the limit of {MAX_VERTICES:,} vertices and {MAX_FACES:,} faces"
             )
-        if self.up not in UP_AXES or not 0 < self.unit < np.inf:
+        if self.up not in (None, *UP_AXES) or not (self.unit is None or 0 < self.unit < np.inf):
             raise InputError(
                 f"{self.name}: up must be one of {', '.join(UP_AXES)} and the unit positive,"
                 f" not {self.up} and {self.unit}"
             )
-        self.confidences = self._checked("confidences", np.float32, count)
-        self.colors = self._checked("colors", np.float32, count, 3)
-        self.labels = self._checked("labels", np.int32, count)
-        self.instances = self._checked("instances", np.int32, count)
-        self.superpoints = self._checked("superpoints", np.int32, count)
+        for key, (dtype, row, _) in VERTEX_FIELDS.items():
+            if key != "points":
+                setattr(self, key, self._checked(key, dtype, count, *row))
+        self.attributes = {
+            name.lower(): self._checked_attribute(name, np.asarray(column))
+            for name, column in self.attributes.items()
+        }
+        self.notes = dict(self.notes)  # so that a copy made by `replace` has its own
         self.face_labels = self._checked("face_labels", np.int32, len(self.triangles))
         for index in (self.triangles.min(), self.triangles.max()) if len(self.triangles) else ():
             if not 0 <= index < count:
@@ -85,8 +108,15 @@ class Scan:
         return np.empty((0, 3), np.int32) if self.faces is None else self.faces
 
     def columns(self) -> dict[str, Any]:
-        """The arrays that have a row for each vertex."""
-        return {key: value for key in PER_VERTEX if (value := getattr(self, key)) is not None}
+        """The arrays that have a row for each vertex: the fields by name, then the attributes."""
+        fields = {key: value for key in VERTEX_FIELDS if (value := getattr(self, key)) is not None}
+        return fields | self.attributes
+
+    def with_columns(self, columns: Mapping[str, Any], **changes: Any) -> "Scan":
+        """A copy in which `columns`, named as by `columns()`, and other fields are replaced."""
+        fields = {key: value for key, value in columns.items() if key in VERTEX_FIELDS}
+        others = {key: value for key, value in columns.items() if key not in VERTEX_FIELDS}
+        return replace(self, **fields, attributes=self.attributes | others, **changes)
 
     def scored_labels(self) -> Int32[np.ndarray, "rows"]:
         """What the scan is scored on: its faces' labels, or else its vertices'."""
@@ -117,10 +147,10 @@ class Scan:
         return finite
 
     def upright(self) -> Float64[np.ndarray, "N 3"]:
-        """A copy of the points, in metres and with z up."""
-        points = np.empty(self.points.shape)
-        for column, axis in enumerate(UP_AXES[self.up]):
-            factor = np.float64(-self.unit if "-" in axis else self.unit)
+        """A copy of the points, in metres and with z up. What is not stated is taken to be so."""
+        points, unit = np.empty(self.points.shape), self.unit or 1.0
+        for column, axis in enumerate(UP_AXES[self.up or "z"]):
+            factor = np.float64(-unit if "-" in axis else unit)
             np.multiply(self.points[:, "xyz".index(axis[-1])], factor, out=points[:, column])
         return points
 
@@ -152,18 +182,29 @@ class Scan:
 
     def take(self, kept: Int[np.ndarray, "K"], index: Int[np.ndarray, "N"]) -> "Scan":
         """The vertices `kept`. `index` is each old vertex's new one, or -1 to drop its faces."""
-        changes = {key: column.take(kept, 0) for key, column in self.columns().items()}
+        columns = {key: column.take(kept, 0) for key, column in self.columns().items()}
+        changes = {}
         if self.faces is not None:
             a, b, c = (index.take(corner) for corner in self.faces.T)
             whole = (a != b) & (b != c) & (a != c) & (a >= 0) & (b >= 0) & (c >= 0)
             changes["faces"] = np.stack([a[whole], b[whole], c[whole]], 1)
             if self.face_labels is not None:
                 changes["face_labels"] = self.face_labels[whole]
-        return replace(self, **changes)
+        return self.with_columns(columns, **changes)
 
     def select(self, mask: Bool[np.ndarray, "N"]) -> "Scan":
         """The marked vertices, with the faces that lie wholly among them."""
         return self.take(np.flatnonzero(mask), np.where(mask, mask.cumsum(dtype=np.int32) - 1, -1))
+
+    def _checked_attribute(self, name: str, column: np.ndarray) -> np.ndarray:
+        if name.lower() in VERTEX_FIELDS:
+            raise InputError(f"{self.name}: {name} is a field of a scan, so no attribute's name")
+        if column.shape != (len(self.points),) or column.dtype.kind not in "biuf":
+            raise InputError(
+                f"{self.name}: the attribute {name} must be {len(self.points)} numbers,"
+                f" not {column.dtype} of shape {list(column.shape)}"
+            )
+        return np.ascontiguousarray(column, column.dtype.newbyteorder("="))
 
     def _checked(self, key: str, dtype: Any, *shape: int | None) -> Any:
         if getattr(self, key) is None:

@@ -37,7 +37,8 @@ class Prepared:
 def prepare(scan: Scan, settings: Preparation, needs_faces: bool = False) -> Prepared:
     """A cloud is meshed if the network `needs_faces`, or if `max_edge` is to fill its gaps."""
     finite = scan.finite()
-    scan = replace(scan) if finite.all() else scan.select(finite)
+    scan = replace(scan, attributes={})  # no network reads them
+    scan = scan if finite.all() else scan.select(finite)
     if scan.colors is not None and not np.isfinite(scan.colors).all():
         raise InputError(f"{scan.name} has colours that are not finite")
     scan.instances = scan.distinct_instances()

@@ -1,7 +1,5 @@
 """Changes which vertices a scan has: fewer by merging, more by subdividing."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from jaxtyping import Float, Int, Int32
@@ -97,7 +95,7 @@ def subdivide(scan: Scan, limit: float) -> Scan:
         long = lengths.max(0) > limit**2
     faces, origins = (np.concatenate(parts) for parts in zip(*done, strict=True))
     face_labels = None if scan.face_labels is None else scan.face_labels[origins]
-    return replace(scan, **columns, faces=faces, face_labels=face_labels)
+    return scan.with_columns(columns, faces=faces, face_labels=face_labels)
 
 
 def _squared_edges(
