@@ -15,7 +15,7 @@ class BuildWithHook(build_py):
             if self.editable_mode
             else self.build_lib
         )
-        Path(root, "o3d_picasso.pth").write_text("import o3d_picasso.discovery as d; d.install()\n")
+        Path(root, "o3d_picasso.pth").write_text("import o3d_picasso_hook as h; h.install()\n")
 
 
 setup(cmdclass={"build_py": BuildWithHook})

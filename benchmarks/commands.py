@@ -16,8 +16,8 @@ def floor_of(scan, vertices):
     """Copies of a room, side by side."""
     from dataclasses import replace
 
-    from o3d_picasso.transforms.collate import join
-    from o3d_picasso.transforms.frames import extent
+    from o3d_picasso.data.collate import join
+    from o3d_picasso.data.frames import extent
 
     copies = round(vertices / len(scan.points))
     pitch, across = extent(scan) * [1, 1, 0], int(np.ceil(np.sqrt(copies)))
@@ -57,10 +57,11 @@ def rows(mesh):
 
 
 def datasets(folder):
-    from o3d_picasso import S3DISMesh
-    from o3d_picasso.cli.config import build_pipeline, read_config
+    from o3d_picasso import build_run, read_config
+    from o3d_picasso.data import cache
+    from o3d_picasso.data.datasets.s3dis import S3DISMesh
     from o3d_picasso.rooms import generate_room
-    from o3d_picasso.transforms import cache
+    from o3d_picasso.training.splits import PreparedSplit
 
     room, rng = generate_room(3, 0.02), np.random.default_rng(0)
     faces = rng.choice(room.faces, 1_000_000)
@@ -82,7 +83,7 @@ def datasets(folder):
     def same_points(scan, table):
         np.testing.assert_allclose(scan.points, table[:, :3], atol=1e-5)
 
-    read = partial(S3DISMesh(folder / "s3dis").read, annotations)
+    read = partial(S3DISMesh(dataset_path=folder / "s3dis").read, annotations)
     yield Row(
         "Reading a raw S3DIS room of 1,000,000 points",
         read,
@@ -91,13 +92,12 @@ def datasets(folder):
     )
     for model in MODELS:
         flags = {"dataset_path": folder / "s3dis", "main_log_dir": str(folder)}
-        pipeline = build_pipeline(
+        run = build_run(
             read_config(f"{model}_s3dis", flags, [f"--dataset.cache_dir={folder}/cache"])
         )
-        split = pipeline._prepared([annotations], "training")
-        peers = {
-            "reading and preparing": lambda split=split: split.prepare(read(), *split.preparation)
-        }
+        split = PreparedSplit(run.dataset, [annotations], run.model.model().preparer())
+        split.fill("Preparing", parallel=False)
+        peers = {"reading and preparing": lambda split=split: split.preparer(read())}
         yield Row(
             f"Loading that room from the cache, for {model}",
             partial(cache.load, split.entries[0]),

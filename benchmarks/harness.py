@@ -67,10 +67,10 @@ def rolling_floor(side, device):
 def load_mesh(path, device):
     if path is None:
         return rolling_floor(256, device)
+    from o3d_picasso.data import PreparationSettings, prepare
     from o3d_picasso.io import read_scan
-    from o3d_picasso.transforms import Preparation, prepare
 
-    scan = prepare(read_scan(path), Preparation()).scan
+    scan = prepare(read_scan(path), PreparationSettings()).scan
     return ops.Mesh(
         torch.tensor(scan.points, device=device), torch.tensor(scan.faces, device=device)
     )

@@ -94,7 +94,7 @@ def _normalised(kind: Any, values: Any, section: str) -> dict[str, Any]:
 
 
 def _takes_list(kind: Any) -> bool:
-    return any(get_origin(each) is tuple for each in (kind, *get_args(kind)))
+    return any(get_origin(each) in (tuple, list) for each in (kind, *get_args(kind)))
 
 
 def _as_list(text: str) -> list[str]:

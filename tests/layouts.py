@@ -135,7 +135,7 @@ def write_stock_scannet(root):
 
 
 def s3dis_rooms(areas):
-    return [(f"Area_{area}", f"office_{area}", room(area % 4)) for area in areas]
+    return [(f"Area_{area}", f"office_{area}", room(area)) for area in areas]
 
 
 def write_s3dis(root, areas=(1, 2, 5)):

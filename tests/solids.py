@@ -60,9 +60,9 @@ def solids(rng: np.random.Generator) -> Scan:
     )
 
 
-def write_solids(folder: Path, **counts: int) -> None:
+def write_solids(folder: Path, seed: int = 0, **counts: int) -> None:
     """Writes a `ScanFolder`, with the given number of scans in each split."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     for split, count in counts.items():
         for number in range(count):
             write_scan(folder / split / f"solids_{number:03}.ply", solids(rng), CLASS_NAMES)

@@ -2,15 +2,13 @@ import os
 
 import numpy as np
 import pytest
-
-pytest.importorskip("open3d")
-
-from runs import pipeline_for, rewrite
+from runs import rewrite, run_for
 from solids import write_solids
 
-from o3d_picasso import InputError, ScanFolder
-from o3d_picasso.transforms import Augmentation, cache
-from o3d_picasso.transforms.loader import Samples
+from o3d_picasso import InputError
+from o3d_picasso.data import AugmentationSettings, cache
+from o3d_picasso.data.datasets.scan_folder import ScanFolder
+from o3d_picasso.data.loader import Samples
 
 
 @pytest.fixture
@@ -23,8 +21,8 @@ def reads(monkeypatch):
 
 
 def prepared(scans, *overrides, config="sstnet_solids"):
-    pipeline = pipeline_for(scans, config, f"--dataset.cache_dir={scans.parent}/cache", *overrides)
-    return pipeline._prepared(pipeline.dataset.get_split_list("train"), "training")
+    pipeline = run_for(scans, config, f"--dataset.cache_dir={scans.parent}/cache", *overrides)
+    return pipeline._prepared(pipeline.model.model(), pipeline.dataset.split("train"), "training")
 
 
 def test_a_scan_is_prepared_once_until_its_file_changes(scans, reads):
@@ -98,7 +96,9 @@ def test_workers_prepare_the_same_and_report_a_bad_file_plainly(scans, monkeypat
 
 
 def test_batches_depend_on_the_epoch_but_not_on_the_workers(scans):
-    samples = Samples(prepared(scans).entries, [1] * 4, Augmentation(paste=2, drop=0.2), seed=1)
+    samples = Samples(
+        prepared(scans).entries, [1] * 4, AugmentationSettings(paste=2, drop=0.2), seed=1
+    )
     plan = samples.plan(0, 2) + samples.plan(1, 2)
     alone, shared = (
         [b.points.tolist() for b in samples.batches(plan, workers)] for workers in (0, 2)
@@ -110,7 +110,7 @@ def test_batches_depend_on_the_epoch_but_not_on_the_workers(scans):
 def test_batches_are_capped_by_vertex_count():
     sizes = [10, 900, 40, 50, 60, 5000, 30, 20, 70]
     for epoch in range(20):
-        plan = Samples([None] * 9, sizes, Augmentation(max_vertices=150), seed=0).plan(
+        plan = Samples([None] * 9, sizes, AugmentationSettings(max_vertices=150), seed=0).plan(
             epoch, 4, 120
         )
         assert sorted(index for batch in plan for _, index in batch) == list(range(9))
@@ -119,5 +119,10 @@ def test_batches_are_capped_by_vertex_count():
             for batch in plan
         )
     assert (
-        len(Samples([None] * 9, sizes, Augmentation(max_vertices=15), seed=0).plan(0, 4, 120)) == 3
+        len(
+            Samples([None] * 9, sizes, AugmentationSettings(max_vertices=15), seed=0).plan(
+                0, 4, 120
+            )
+        )
+        == 3
     )

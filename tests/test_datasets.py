@@ -14,13 +14,15 @@ pytest.importorskip("open3d")
 
 import layouts
 import open3d.ml.torch as ml3d
-from runs import config_path, pipeline_for
+from runs import config_path, pipeline_for, run_for
 from scipy.spatial import KDTree
 
 import o3d_picasso
 from o3d_picasso import InputError, S3DISMesh, ScannetMesh, metrics, read_scan, write_scan
 from o3d_picasso.cli import main
-from o3d_picasso.inference import Result
+from o3d_picasso.data.datasets.s3dis import CLASS_NAMES
+from o3d_picasso.inference import Result, Segmenter
+from o3d_picasso.open3d_ml.conversions import to_scan
 
 BENCHMARK = [*range(1, 13), 14, 16, 24, 28, 33, 34, 36, 39]
 SHORT = ["--pipeline.max_epoch=1", "--pipeline.repeats=1", "--model.augment.max_vertices=1500"]
@@ -82,7 +84,7 @@ def test_scannet_v1_is_refused_but_not_the_stray_labels_of_v2(scannet):
     assert set(first(ScannetMesh(scannet))["label"]) == {-1}
     layouts.write_mesh(path, scan, np.where(scan.labels == 0, 3, 88))
     with pytest.raises(InputError, match=r"scene0000_00 .* ScanNet v1"):
-        pipeline_for(scannet, "picassonet_scannet").run_train()
+        run_for(scannet, "picassonet_scannet").train()
 
 
 @pytest.mark.parametrize("ending", [".segs.json", ".aggregation.json", ".labels.ply", "00.txt"])
@@ -99,17 +101,14 @@ def test_open3d_mls_scannet_folder_keeps_all_twenty_classes(scannet, tmp_path):
     for key in "label", "instance":
         np.testing.assert_array_equal(ours[key], raw[key])
     theirs.train_scenes.sort()
-    prepared = o3d_picasso.SSTNet().preprocess(first(theirs), {})
-    assert (
-        (prepared.scan.instances < 0)[prepared.source] == ~layouts.annotated(layouts.room(0))
-    ).all()
+    assert ((to_scan(first(theirs)).instances < 0) == ~layouts.annotated(layouts.room(0))).all()
 
 
 def test_raw_s3dis_has_instances_and_stairs_are_clutter(s3dis):
     dataset, scan = S3DISMesh(s3dis), layouts.room(1)
     assert isinstance(dataset, ml3d.datasets.S3DIS)
     names = {
-        split: [dataset.name_of(path) for path in dataset.get_split_list(split)]
+        split: [dataset.reader.name_of(path) for path in dataset.get_split_list(split)]
         for split in ("train", "val", "test")
     }
     assert names == {
@@ -157,7 +156,7 @@ def test_other_damage_to_s3dis_is_named(s3dis):
 
 
 def test_open3d_mls_s3dis_folder_reads_as_it_does_there_and_runs_no_code(tmp_path):
-    root = layouts.write_stock_s3dis(tmp_path, S3DISMesh.class_names)
+    root = layouts.write_stock_s3dis(tmp_path, CLASS_NAMES)
     ours, theirs = (
         first(kind(str(root), test_area_idx=3), "test") for kind in (S3DISMesh, ml3d.datasets.S3DIS)
     )
@@ -207,17 +206,17 @@ def test_the_papers_recipes_train_and_test(request, model, data):
     root = request.getfixturevalue(data)
     before = sorted(root.rglob("*"))
     votes = ["--pipeline.votes=2"] * (model == "picassonet")
-    pipeline = pipeline_for(root, f"{model}_{data}", *SHORT, *votes)
-    pipeline.run_train()
-    scores = pipeline.run_test()
+    pipeline = run_for(root, f"{model}_{data}", *SHORT, *votes)
+    pipeline.train()
+    scores = pipeline.test()
     assert sorted(root.rglob("*")) == before
-    assert sum(weight.numel() for weight in pipeline.model.parameters()) > 1.7e6
+    assert sum(weight.numel() for weight in pipeline.model.segmenter.network.parameters()) > 1.7e6
     if data == "s3dis":
         assert (
-            pipeline.scorer.confusion.counts.sum() == len(layouts.room(1).points)
+            pipeline.scorer.confusion.counts.sum() == len(layouts.room(5).points)
             and scores["oa"] >= 0
         )
-        assert pipeline.load_ckpt().name == "last.pth"
+        assert pipeline.load().name == "last.pth"
     else:
         with zipfile.ZipFile(pipeline.logs / "predictions/submission_semantic.zip") as archive:
             ids = list(map(int, archive.read("scene0707_00.txt").split()))
@@ -229,27 +228,26 @@ def test_the_papers_recipes_train_and_test(request, model, data):
 
 @pytest.mark.parametrize("config", ["picassonet_solids", "sstnet_solids"])
 def test_open3d_mls_own_classes_are_accepted(tmp_path, config):
-    ours = pipeline_for(
-        layouts.write_stock_scannet(tmp_path / "a"), config, "--dataset.name=Scannet", *SHORT
-    )
+    root = layouts.write_stock_scannet(tmp_path / "a")
+    assert run_for(root, config, "--dataset.name=Scannet").dataset.class_names[0] == "wall"
     stock = ml3d.datasets.Scannet(str(tmp_path / "a"), test_split="val")
-    pipeline = type(ours)(ours.model, stock, **vars(ours.options))
-    pipeline.run_train()
-    assert pipeline.run_test()["per_class"]["wall"]["iou"] is not None
-    assert pipeline.model.ckpt_path is None and pipeline.load_ckpt().name == "last.pth"
+    pipeline = pipeline_for(config, stock, tmp_path, *SHORT).run
+    pipeline.train()
+    assert pipeline.test()["per_class"]["wall"]["iou"] is not None
+    assert pipeline.model.ckpt_path is None and pipeline.load().name == "last.pth"
 
     stock = ml3d.datasets.S3DIS(
-        str(layouts.write_stock_s3dis(tmp_path / "b", S3DISMesh.class_names)),
+        str(layouts.write_stock_s3dis(tmp_path / "b", CLASS_NAMES)),
         test_result_folder=str(tmp_path / "results"),
     )
-    pipeline = type(ours)(ours.model, stock, **vars(ours.options))
-    assert [path.stem for path in pipeline.dataset.get_split_list("test")] == ["Area_3_office_3"]
+    pipeline = pipeline_for(config, stock, tmp_path, *SHORT).run
+    assert [path.stem for path in pipeline.dataset.split("test")] == ["Area_3_office_3"]
     if config == "sstnet_solids":
         with pytest.raises(InputError, match="no training scan has an `instance`"):
-            pipeline.run_train()
+            pipeline.train()
     else:
-        pipeline.run_train()
-        assert pipeline.load_ckpt().name == "last.pth" and pipeline.run_test()["oa"] > 0
+        pipeline.train()
+        assert pipeline.load().name == "last.pth" and pipeline.test()["oa"] > 0
         assert (tmp_path / "results/Area_3_office_3.ply").exists()
 
 
@@ -260,8 +258,8 @@ def test_a_submission_scores_what_the_pipeline_reports(scannet, monkeypatch):
         "--dataset.test_split=val",
         "--model.background=wall,floor",
     ]
-    pipeline = pipeline_for(scannet, "sstnet_solids", *options, *SHORT)
-    pipeline.run_train()
+    pipeline = run_for(scannet, "sstnet_solids", *options, *SHORT)
+    pipeline.train()
 
     def predict(self, scan, votes):
         rng = np.random.default_rng(0)
@@ -271,10 +269,10 @@ def test_a_submission_scores_what_the_pipeline_reports(scannet, monkeypatch):
         kinds = np.array([scan.labels[ids == i][0] for i in range(ids.max() + 1)])
         labels = np.where(ids < 0, rng.integers(3, size=len(ids)), kinds[ids]).astype("i4")
         found = ids, kinds, rng.random(len(kinds), "f4"), scan.boxes(ids)
-        return Result(self.class_names, labels, np.eye(20, dtype="f4")[labels], None, *found)
+        return Result(self.class_names, labels, None, None, *found, scan)
 
-    monkeypatch.setattr(pipeline.model.Segmenter, "predict", predict)
-    scores, scan = pipeline.run_test(), layouts.room(2)
+    monkeypatch.setattr(Segmenter, "predict", predict)
+    scores, scan = pipeline.test(), layouts.room(2)
     truth = layouts.nyu40_of(scan)
     with zipfile.ZipFile(pipeline.logs / "predictions/submission_semantic.zip") as archive:
         ids = np.array(archive.read("scene0011_00.txt").decode().splitlines(), int)
@@ -313,7 +311,7 @@ def test_six_folds_are_pooled_by_one_command(tmp_path, capsys):
     assert main(command) == 1 and "lacks Area_6" in capsys.readouterr().err
     layouts.write_s3dis(root, [6])
     assert main(command) == 0
-    dataset = S3DISMesh(root)
+    dataset = S3DISMesh(root).reader
     hits = [
         read_scan(next(logs.glob(f"{name[:6]}/*/predictions/{name}.ply"))).labels
         == dataset.read(path).labels

@@ -23,8 +23,9 @@ import layouts
 from runs import MODELS, config_path, free_port
 from solids import write_solids
 
-from o3d_picasso import S3DISMesh, open3d_ml
-from o3d_picasso.cli.config import bundled_configs
+from o3d_picasso.config_files import bundled_configs
+from o3d_picasso.data.datasets.s3dis import CLASS_NAMES
+from o3d_picasso.open3d_ml import bases, script
 
 ROOT = Path(__file__).parents[1]
 CLIENT = """
@@ -133,7 +134,7 @@ def test_the_script_on_the_benchmarks(tmp_path, config, kind):
         "ScannetMesh": layouts.write_scannet,
         "Scannet": layouts.write_stock_scannet,
         "S3DISMesh": layouts.write_s3dis,
-        "S3DIS": lambda root: layouts.write_stock_s3dis(root, S3DISMesh.class_names),
+        "S3DIS": lambda root: layouts.write_stock_s3dis(root, CLASS_NAMES),
     }[kind](tmp_path / "data")
     text = re.sub(
         "name: S(cannet|3DIS)Mesh", f"name: {kind}", bundled_configs()[config].read_text()
@@ -147,20 +148,14 @@ def test_the_script_on_the_benchmarks(tmp_path, config, kind):
 
 def test_several_devices_give_pytorch_the_scripts_host_and_port(monkeypatch):
     monkeypatch.setattr(os, "environ", {})
-    monkeypatch.setattr(
-        sys, "argv", ["run", "torch", "--device", "cuda", "--port", "99", "--device_ids", "0", "1"]
-    )
-    open3d_ml._export_rendezvous()
+    script.repair_script(["torch", "--device", "cuda", "--port", "99", "--device_ids", "0", "1"])
     assert os.environ == {"MASTER_ADDR": "localhost", "MASTER_PORT": "99"}
-    assert open3d_ml.integer_seed(np.random.default_rng(3 + 1), rank=1) == 3
+    assert bases.integer_seed(np.random.default_rng(3 + 1), rank=1) == 3
 
 
 def test_start_up_imports_nothing_heavy(tmp_path):
     loaded = set(python("-c", "import sys; print(*sys.modules)", cwd=tmp_path).split())
-    assert {name for name in loaded if name.startswith("o3d_picasso")} == {
-        "o3d_picasso",
-        "o3d_picasso.discovery",
-    }
+    assert {name for name in loaded if name.startswith("o3d_picasso")} == {"o3d_picasso_hook"}
     assert not loaded & {"torch", "numpy", "open3d", "numba", "yaml"}
 
 
@@ -190,5 +185,6 @@ def test_the_wheel_holds_the_hook_the_configs_and_every_source_file(tmp_path):
     assert {path.relative_to(ROOT).as_posix() for path in sources} <= names
     assert {
         "o3d_picasso.pth",
+        "o3d_picasso_hook.py",
         *(f"o3d_picasso/configs/{name}.yml" for name in bundled_configs()),
     } <= names

@@ -12,12 +12,10 @@ pytest.importorskip("open3d")
 import layouts
 from PIL import Image
 
-import o3d_picasso
-from o3d_picasso import options, write_scan
+from o3d_picasso import build_run, options, read_config, registry, write_scan
 from o3d_picasso.cli import _parser, info, main
-from o3d_picasso.cli.config import build_pipeline, bundled_configs, read_config
-from o3d_picasso.discovery import PLUGIN
-from o3d_picasso.pipelines.training import PipelineOptions
+from o3d_picasso.config_files import bundled_configs
+from o3d_picasso.training import TrainingSettings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -33,7 +31,7 @@ def here(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     write_scan("room.ply", layouts.room(2))
     for seed, split in enumerate(["train", "train", "test"]):
-        write_scan(f"my_scans/{split}/{seed}.ply", layouts.room(seed))
+        write_scan(f"my_scans/{split}/{seed}.ply", layouts.room(seed + 1))
     Path("my_scans/classes.txt").write_text("\n".join(layouts.room(0).class_names))
     layouts.write_scannet(tmp_path / "ScanNet")
     layouts.write_s3dis(tmp_path / "S3DIS", range(1, 7))
@@ -92,8 +90,11 @@ def test_links_lead_somewhere():
 
 def test_every_option_and_config_is_in_the_manual():
     manual = (ROOT / "docs/configuration.md").read_text()
-    kinds = [PipelineOptions, *(getattr(o3d_picasso, name).Options for name in PLUGIN["DATASET"])]
-    kinds += [getattr(o3d_picasso, name).Segmenter.Settings for name in PLUGIN["MODEL"]]
+    kinds = [
+        TrainingSettings,
+        *(registry.resolve(each).Settings for each in registry.DATASETS.values()),
+    ]
+    kinds += [registry.resolve(each) for each in registry.MODELS.values() if isinstance(each, str)]
     names = {path.rpartition(".")[2] for kind in kinds for path in options._paths(kind, "")}
     assert [name for name in names | set(bundled_configs()) if f"`{name}`" not in manual] == []
 
@@ -101,8 +102,8 @@ def test_every_option_and_config_is_in_the_manual():
 def test_every_bundled_config_is_valid(here):
     for name in bundled_configs():
         folder = {"scannet": "ScanNet", "s3dis": "S3DIS"}.get(name.partition("_")[2], "my_scans")
-        pipeline = build_pipeline(read_config(name, {"dataset_path": folder}))
-        assert pipeline.dataset.get_split_list("train"), name
+        pipeline = build_run(read_config(name, {"dataset_path": folder}))
+        assert pipeline.dataset.split("train"), name
 
 
 def test_the_route_that_keeps_open3d_lists_every_other_dependency():

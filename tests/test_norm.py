@@ -62,7 +62,7 @@ def test_a_large_mean_does_not_swamp_the_variance_and_nan_is_not_hidden():
     assert Norm(3, 1e-8)(x).std(0).tolist() == pytest.approx([1] * 3, abs=1e-3)
     x[7, 1] = torch.nan
     for relu in "before", "after":
-        assert Norm(3, 1e-8, relu).eval()(x)[7].isnan().tolist() == [False, True, False]
+        assert Norm(3, 1e-8).eval()(x, relu)[7].isnan().tolist() == [False, True, False]
 
 
 def test_only_scratch_is_overwritten():
@@ -75,6 +75,7 @@ def test_only_scratch_is_overwritten():
 @pytest.mark.parametrize(("rows", "fewest"), [(7, 2**24), (0, 0), (1, 0), (1100, 0)])
 def test_linear(start, rows, fewest, monkeypatch):
     monkeypatch.setattr(sys.modules[ops.linear.__module__], "FEWEST_PRODUCTS", fewest)
+    monkeypatch.setattr(sys.modules[ops.linear.__module__], "_mkl_is_slow", lambda: True)
 
     def ours(a, b, weight, *first):
         return ops.linear([a, b], weight, *(each.clone() for each in first))

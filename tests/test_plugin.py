@@ -12,22 +12,21 @@ import torch
 
 pytest.importorskip("open3d")
 
-from runs import MODELS, config_path, pipeline_for, rewrite
+from runs import MODELS, config_path, pipeline_for, rewrite, run_for
 from solids import CLASS_NAMES, solids, write_solids
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import o3d_picasso
 from o3d_picasso import InputError, read_scan, write_scan
 from o3d_picasso.cli import main
-from o3d_picasso.cli.config import build_pipeline, read_config
 from o3d_picasso.inference import Result, checkpoint
-from o3d_picasso.pipelines.scoring import InstanceScorer
+from o3d_picasso.training.scoring import InstanceScorer
 
 
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = tmp_path_factory.mktemp("trained")
-    write_solids(folder / "scans", train=40, test=8)
+    write_solids(folder / "scans", train=40, test=8, seed=1)
     for config, command in product(MODELS, ("train", "test")):
         places = ["--dataset_path", str(folder / "scans"), "--main_log_dir", str(folder)]
         assert main([command, "-c", config_path(config), *places]) == 0
@@ -99,31 +98,21 @@ def test_sstnet_on_a_bare_cloud_a_bare_floor_and_one_point(trained):
 
 
 @pytest.mark.parametrize("config", MODELS)
-def test_open3d_mls_inference_interfaces_agree(trained, config):
-    pipeline = build_pipeline(
-        read_config(
-            config_path(config), {"dataset_path": trained / "scans", "main_log_dir": str(trained)}
-        )
-    )
-    split = pickle.loads(pickle.dumps(pipeline.dataset.get_split("testing")))
-    data, model = split.get_data(0), pipeline.model
+def test_run_inference_agrees_with_predict(trained, config):
+    pipeline = pipeline_for(config, o3d_picasso.ScanFolder(trained / "scans"), trained)
+    data = pickle.loads(pickle.dumps(pipeline.dataset.get_split("testing"))).get_data(0)
     results = pipeline.run_inference(data)
-    model.inference_begin(data)
-    inputs = model.inference_preprocess()
-    assert model.inference_end(inputs, output := model(inputs))
-    np.testing.assert_array_equal(model.inference_result.labels, results["predict_labels"])
-    assert model.get_loss(None, output, inputs, "cpu")[0].isfinite()
+    expected = o3d_picasso.load(pipeline.load_ckpt()).predict(trained / "scans/test/solids_000.ply")
+    np.testing.assert_array_equal(results["predict_labels"], expected.labels)
+    np.testing.assert_array_equal(results["predict_scores"], expected.scores)
+    assert ("predict_boxes" in results) == (config == "sstnet_solids")
     assert pipeline.dataset.cfg.name == "ScanFolder" and data["feat"].max() > 1
-    prepared = model.preprocess(data, split.get_attr(0))
-    assert model.transform(prepared, {"split": "test"}) is prepared.scan
-    assert not np.allclose(
-        model.transform(prepared, {"split": "training"}).points, prepared.scan.points
-    )
+    assert list(pipeline.model.parameters()) == list(pipeline.model.segmenter.network.parameters())
 
 
 def test_the_true_instances_score_full_marks(trained):
     scorer = InstanceScorer(
-        o3d_picasso.load(run_folder(trained, "SSTNet") / "checkpoint" / "last.pth")
+        o3d_picasso.load(run_folder(trained, "SSTNet") / "checkpoint" / "last.pth"), {}
     )
     scan = solids(np.random.default_rng(1))
     labels = scan.labels[np.unique(scan.instances, return_index=True)[1][1:]]
@@ -136,61 +125,59 @@ def test_the_true_instances_score_full_marks(trained):
 
 def test_settling_changes_the_norms_statistics_and_no_weight(scans):
     runs = [
-        pipeline_for(scans, "picassonet_solids", f"--pipeline.settle_norms={on}", logs=on)
+        run_for(scans, "picassonet_solids", f"--pipeline.settle_norms={on}", logs=on)
         for on in ("false", "true")
     ]
     for run in runs:
-        run.run_train()
-    plain, settled = (checkpoint.read(run.load_ckpt())["model_state_dict"] for run in runs)
+        run.train()
+    plain, settled = (checkpoint.read(run.load())["model_state_dict"] for run in runs)
     changed = {key.rpartition(".")[2] for key in plain if not torch.equal(plain[key], settled[key])}
     assert changed == {"running_mean", "running_var", "num_batches_tracked"}
 
 
 def test_another_runs_checkpoints_are_never_overwritten(scans):
-    first = pipeline_for(scans, "picassonet_solids")
-    first.run_train()
+    first = run_for(scans, "picassonet_solids")
+    first.train()
     before = (first.logs / "checkpoint/last.pth").read_bytes()
     with pytest.raises(InputError, match=r"model\.depth was 1 and is now 2"):
-        pipeline_for(scans, "picassonet_solids", "--model.depth=2").run_train()
+        run_for(scans, "picassonet_solids", "--model.depth=2").train()
     (scans / "train/solids_000.ply").unlink()
     with pytest.raises(InputError, match="training data"):
-        pipeline_for(scans, "picassonet_solids").run_train()
+        run_for(scans, "picassonet_solids").train()
     assert (first.logs / "checkpoint/last.pth").read_bytes() == before
 
 
 def test_validation_picks_the_checkpoint_and_test_data_never_does(scans):
-    plain = pipeline_for(scans, "picassonet_solids", logs="plain")
-    plain.run_train()
-    assert plain.load_ckpt().name == "last.pth"
-    checked = pipeline_for(scans, "picassonet_solids", "--dataset.val_files", "*_003")
-    assert [len(checked.dataset.get_split(name)) for name in ("train", "val", "all")] == [3, 1, 6]
-    checked.run_train()
+    plain = run_for(scans, "picassonet_solids", logs="plain")
+    plain.train()
+    assert plain.load().name == "last.pth"
+    checked = run_for(scans, "picassonet_solids", "--dataset.val_files", "*_003")
+    assert [len(checked.dataset.split(name)) for name in ("train", "val", "all")] == [3, 1, 6]
+    checked.train()
     curve = [
         event.value
         for event in EventAccumulator(str(checked.logs / "tensorboard"))
         .Reload()
         .Scalars("val/miou")
     ]
-    best = checkpoint.read(checked.load_ckpt())
+    best = checkpoint.read(checked.load())
     assert best["best"] == pytest.approx(max(curve)) == curve[best["epoch"] - 1]
 
 
 def test_training_starts_from_ckpt_path_if_it_fits(scans, trained):
     path = run_folder(trained, "PicassoNet") / "checkpoint/last.pth"
-    tuned = pipeline_for(
+    tuned = run_for(
         scans, "picassonet_solids", f"--model.ckpt_path={path}", "--pipeline.learning_rate=1e-5"
     )
-    tuned.run_train()
-    assert tuned.run_test()["miou"] > 0.7
+    tuned.train()
+    assert tuned.test()["miou"] > 0.7
     with pytest.raises(InputError, match=r"does not fit the model: model\.depth"):
-        pipeline_for(
-            scans, "picassonet_solids", f"--model.ckpt_path={path}", "--model.depth=2"
-        ).run_train()
+        run_for(scans, "picassonet_solids", f"--model.ckpt_path={path}", "--model.depth=2").train()
     with pytest.raises(InputError, match="holds PicassoNet, not SSTNet"):
-        pipeline_for(scans, "sstnet_solids", f"--model.ckpt_path={path}").run_test()
-    (scans / "classes.txt").write_text("\n".join(reversed(CLASS_NAMES)))
-    with pytest.raises(InputError, match="was trained on the classes floor"):
-        pipeline_for(scans, "picassonet_solids", f"--model.ckpt_path={path}").run_test()
+        run_for(scans, "sstnet_solids", f"--model.ckpt_path={path}").test()
+    (scans / "classes.txt").write_text("\n".join([*CLASS_NAMES, "torus"]))
+    with pytest.raises(InputError, match=r"was trained on the classes floor.* also has torus"):
+        run_for(scans, "picassonet_solids", f"--model.ckpt_path={path}").test()
 
 
 def test_labels_on_faces_are_scored_on_faces(scans):
@@ -199,11 +186,11 @@ def test_labels_on_faces_are_scored_on_faces(scans):
         "*/*.ply",
         lambda s: replace(s, labels=None, colors=None, face_labels=s.labels[s.faces[:, 0]]),
     )
-    pipeline = pipeline_for(
+    pipeline = run_for(
         scans, "picassonet_solids", "--model.prepare.frame=shape", "--model.vertex_features=heat"
     )
-    pipeline.run_train()
-    scores = pipeline.run_test()
+    pipeline.train()
+    scores = pipeline.test()
     hits = [
         read_scan(p).face_labels == read_scan(pipeline.logs / "predictions" / p.name).face_labels
         for p in scans.glob("test/*")
@@ -215,10 +202,10 @@ def test_labels_on_faces_are_scored_on_faces(scans):
 def test_the_other_configs_run_on_colourless_scans_with_an_unlabelled_test_split(scans, config):
     rewrite(scans, "train/*.ply", lambda s: replace(s, colors=None))
     rewrite(scans, "test/*.ply", lambda s: replace(s, labels=None, instances=None))
-    pipeline = pipeline_for(scans, config)
-    pipeline.run_train()
-    assert pipeline.run_test()["miou"] is None
-    assert pipeline.dataset.is_tested({"name": "solids_001"})
+    pipeline = run_for(scans, config)
+    pipeline.train()
+    assert pipeline.test()["miou"] is None
+    assert (pipeline.logs / "predictions/solids_001.ply").exists()
 
 
 def test_a_users_own_superpoints_are_used(scans):
@@ -226,14 +213,14 @@ def test_a_users_own_superpoints_are_used(scans):
     write_scan(
         scans / "train/solids_000.ply", replace(scan, superpoints=100 * (scan.instances + 1))
     )
-    pipeline = pipeline_for(scans, "sstnet_solids", "--model.superpoints.source=file")
-    data = pipeline.dataset.get_split("train").get_data(0)
+    pipeline = run_for(scans, "sstnet_solids", "--model.superpoints.source=file")
+    stored = read_scan(scans / "train/solids_000.ply")
     assert (
-        pipeline.model.preprocess(data, {}).scan.superpoints.tolist()
+        pipeline.model.model().preparer()(stored).scan.superpoints.tolist()
         == (scan.instances + 1).tolist()
     )
     with pytest.raises(InputError, match=r"solids_001\.ply has no `superpoint`"):
-        pipeline.run_train()
+        pipeline.train()
 
 
 @pytest.mark.parametrize(
@@ -256,26 +243,24 @@ def test_a_users_own_superpoints_are_used(scans):
 def test_a_bad_scan_is_named_before_training_starts(scans, config, change, message):
     rewrite(scans, "train/solids_002.ply", change)
     with pytest.raises(InputError, match=rf"solids_002\.ply {message}"):
-        pipeline_for(scans, config).run_train()
+        run_for(scans, config).train()
 
 
 @pytest.mark.parametrize("config", MODELS)
 def test_divergence_stops_training_and_names_the_scans(scans, config):
     with pytest.raises(InputError, match=r"not finite on .*solids_"):
-        pipeline_for(
-            scans, config, "--pipeline.learning_rate=1e30", "--pipeline.batch_size=1"
-        ).run_train()
+        run_for(scans, config, "--pipeline.learning_rate=1e30", "--pipeline.batch_size=1").train()
 
 
 def test_predictions_never_overwrite_the_scans(scans, trained):
     path = run_folder(trained, "PicassoNet") / "checkpoint/last.pth"
     with pytest.raises(InputError, match="must lie outside"):
-        pipeline_for(
+        run_for(
             scans,
             "picassonet_solids",
             f"--model.ckpt_path={path}",
             f"--dataset.test_result_folder={scans}/test",
-        ).run_test()
+        ).test()
 
 
 def test_folders_in_any_letter_case_and_with_subfolders(scans):
@@ -296,11 +281,11 @@ def test_strings_are_coerced():
     }
     settings = o3d_picasso.PicassoNet(
         **given, augment={"flip": "true", "max_vertices": "null"}
-    ).settings
+    ).state.model()
     assert (settings.widths, settings.strides, settings.radii) == ((8, 16), (3,), (0.1,))
     assert settings.facet_features == ("shape", "bend") and settings.augment.flip is True
     assert (
-        o3d_picasso.SSTNet(prepare={"scale": "2"}, background="wall").settings.prepare.frame
+        o3d_picasso.SSTNet(prepare={"scale": "2"}, background="wall").state.model().prepare.frame
         == "centred"
     )
 
@@ -329,7 +314,10 @@ def test_strings_are_coerced():
         ),
         ("train --model.widths 8,8", "strides needs one entry fewer than widths"),
         ("train --model.name picassonet", "Did you mean PicassoNet?"),
-        ("train --pipeline.name InstanceSegmentation", "runs SSTNet, not PicassoNet"),
+        (
+            "train --pipeline.name InstanceSegmentation",
+            "the pipeline for PicassoNet is MeshSegmentation",
+        ),
         ("train --dataset_path nowhere", "nowhere is not a folder"),
         ("train --dataset.val_files *", "has no scans to train on"),
         ("train --seed -1", "--seed must not be negative"),

@@ -17,10 +17,11 @@ from office import chairs_found, load_office, mean_iou
 import o3d_picasso
 from o3d_picasso import InputError, Scan, read_scan, write_scan
 from o3d_picasso.cli import main
+from o3d_picasso.data.collate import join
 from o3d_picasso.inference.checkpoint import STARTERS
-from o3d_picasso.inference.tiles import Instances, stitch, tiles_of
+from o3d_picasso.inference.tiles import stitch, tiles_of
 from o3d_picasso.metrics import ConfusionMatrix
-from o3d_picasso.transforms.collate import join
+from o3d_picasso.models import Instances
 
 load = cache(o3d_picasso.load)
 both = pytest.mark.parametrize("model", STARTERS)
@@ -45,7 +46,7 @@ def here(tmp_path, monkeypatch):
 
 @both
 def test_the_starters_are_small_and_label_a_room_they_have_not_seen(model):
-    assert STARTERS[model].stat().st_size < 8e6 and not load(model).settings.uses_color
+    assert STARTERS[model].stat().st_size < 8e6 and not load(model).model.uses_color
     confusion = ConfusionMatrix(len(room().class_names))
     confusion.add(room().labels, plain(model).labels)
     assert confusion.summary()["oa"] > 0.85
@@ -60,12 +61,12 @@ def test_the_office(shared, model):
 
 
 @both
-def test_the_command_writes_the_inputs_vertices_with_labels(here, model, caplog):
+def test_the_command_writes_the_inputs_vertices_with_labels(here, model, capsys):
     scan = replace(room(), points=room().points.copy())
     scan.points[7] = np.nan
     write_scan("room.ply", scan)
     assert main(["predict", "room.ply", "-o", "out/labelled.ply", "--model", model]) == 0
-    assert "starter weights" in caplog.text
+    assert "starter weights" in capsys.readouterr().err
     written, expected = read_scan("out/labelled.ply"), load(model).predict(scan)
     np.testing.assert_array_equal(written.points, scan.points)
     np.testing.assert_array_equal(written.faces, scan.faces)
@@ -139,6 +140,8 @@ def test_many_scans_go_to_a_folder_and_a_bad_one_stops_no_other(here, capsys):
         ("room.ply -o .", "never overwritten"),
         ("room.ply -o link.ply", "never overwritten"),
         ("room.xyz -o .", "room.ply is not an earlier result"),
+        ("room.xyz -o room.ply", "room.ply is not an earlier result"),
+        ("room.ply -o room.ply --force", "never overwritten"),
         ("room.ply -o cameras.ply --model sstnet", "cameras.json is not an earlier result"),
         ("room.ply room.xyz -o out", "would both be written"),
         ("room.ply room.xyz -o a.ply", "must be a folder"),

@@ -5,9 +5,9 @@ import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy, one_hot
 
 from o3d_picasso import InputError, nn
-from o3d_picasso.nn import sstnet_losses
-from o3d_picasso.nn.proposals import CliqueNet, ScoreNet
-from o3d_picasso.nn.sstnet_output import Output, Proposals
+from o3d_picasso.nn.sstnet import losses as sstnet_losses
+from o3d_picasso.nn.sstnet.output import Output, Proposals
+from o3d_picasso.nn.sstnet.proposals import CliqueNet, ScoreNet
 
 SMALL = nn.SSTSettings(
     voxel_size=0.1,
@@ -167,7 +167,7 @@ def test_point_losses_follow_the_formulas():
         0,
     )  # instance 4 is on a background class, and does not count
     output = Output(torch.randn(100, 3), torch.randn(100, 3), torch.tensor([False, True, True]))
-    losses = sstnet_losses.losses(output, batch, torch.ones(output.logits.shape[1]))
+    losses = sstnet_losses.all_losses(output, batch, torch.ones(output.logits.shape[1]))
     a, y = output.logits[7:].softmax(1), one_hot(batch.labels[7:], 3)
     dice = 1 - (2 * (a * y).sum(0) + 1e-5) / ((a * a).sum(0) + y.sum(0) + 1.1e-4)
     torch.testing.assert_close(
@@ -189,7 +189,7 @@ def test_split_and_refinement_targets_are_products_of_soft_labels():
         torch.tensor([[1.0], [-2]]),
         torch.tensor([0.5, 3]),
     )
-    losses = sstnet_losses.losses(output, batch, torch.ones(output.logits.shape[1]))
+    losses = sstnet_losses.all_losses(output, batch, torch.ones(output.logits.shape[1]))
     torch.testing.assert_close(
         losses["split"],
         binary_cross_entropy_with_logits(grouping.split_logits, torch.full((2, 1), 0.5)),

@@ -15,18 +15,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-
-pytest.importorskip("open3d")
-
-from runs import MODELS, free_port, pipeline_for, rewrite
+from runs import MODELS, free_port, rewrite, run_for
 from solids import CLASS_NAMES, write_solids
 
 import o3d_picasso
 from o3d_picasso import InputError
 from o3d_picasso.inference import checkpoint
-from o3d_picasso.inference.transfer import transfer
-from o3d_picasso.pipelines.run import owning
-from o3d_picasso.pipelines.step import Stepper
+from o3d_picasso.training.folder import owning
+from o3d_picasso.training.step import Stepper
+from o3d_picasso.training.transfer import transfer
 
 SMALL = ["--model.augment.max_vertices=500", "--pipeline.batch_size=1"]
 
@@ -40,8 +37,8 @@ def assert_same(a, b):
 
 
 def trained(*arguments, **keywords):
-    pipeline = pipeline_for(*arguments, **keywords)
-    pipeline.run_train()
+    pipeline = run_for(*arguments, **keywords)
+    pipeline.train()
     return pipeline
 
 
@@ -137,10 +134,10 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(scans, monkeypatch):
 
 
 def test_two_runs_cannot_share_a_folder(scans, monkeypatch):
-    monkeypatch.setattr("o3d_picasso.pipelines.run.PATIENCE", 0)
-    pipeline = pipeline_for(scans, MODELS[0])
+    monkeypatch.setattr("o3d_picasso.training.folder.PATIENCE", 0)
+    pipeline = run_for(scans, MODELS[0])
     with owning(pipeline.logs), pytest.raises(InputError, match="another run is training"):
-        pipeline.run_train()
+        pipeline.train()
 
 
 @pytest.mark.parametrize("config", MODELS)
@@ -158,9 +155,9 @@ def test_the_seed_decides_the_weights_and_the_workers_do_not(scans, config):
 def test_a_scan_that_gives_nan_is_named_and_never_reaches_the_weights(
     scans, config, monkeypatch, capsys
 ):
-    pipeline = pipeline_for(scans, config, "--pipeline.batch_size=2")
+    pipeline = run_for(scans, config, "--pipeline.batch_size=2")
     kind = {"PicassoNet": o3d_picasso.nn.PicassoNet, "SSTNet": o3d_picasso.nn.SSTNet}[
-        pipeline.model.Segmenter.name
+        pipeline.model.kind.name
     ]
     losses = kind.losses
 
@@ -177,7 +174,7 @@ def test_a_scan_that_gives_nan_is_named_and_never_reaches_the_weights(
         return terms
 
     monkeypatch.setattr(kind, "losses", poisoned)
-    pipeline.run_train()
+    pipeline.train()
     skipped = [line for line in capsys.readouterr().out.splitlines() if line.startswith("Skipping")]
     assert len(skipped) == 2 and all(
         line.count("solids_") == line.count("solids_002") == 1 for line in skipped
@@ -198,7 +195,7 @@ def test_mixed_precision_follows_full_precision(scans, config):
         return torch.cat(
             [
                 p.grad.flatten()
-                for name, p in pipeline.model.named_parameters()
+                for name, p in pipeline.model.segmenter.network.named_parameters()
                 if "classifier" in name or "semantic" in name
                 if "split" not in name
             ]
@@ -212,29 +209,22 @@ RANKS = """
 import json, sys, zlib
 sys.path.insert(0, sys.argv[1])
 from pathlib import Path
-from runs import MODELS, free_port, pipeline_for
-from o3d_picasso.pipelines.step import Stepper
+from runs import MODELS, free_port, run_for
+from o3d_picasso.training.step import Stepper
 
 step = Stepper.step
 def checked(self, *arguments):
     losses = step(self, *arguments)
-    ours, theirs = self.ranks.gather([zlib.crc32(p.detach().numpy()) for p in self.parameters])
+    ours, theirs = self.ranks.all_gather([zlib.crc32(p.detach().numpy()) for p in self.parameters])
     assert ours == theirs
     return losses
 Stepper.step = checked
 
 for config in MODELS:
-    pipeline = pipeline_for(Path("scans").resolve(), config, *sys.argv[2:], logs="ranks")
-    pipeline.run_train()
-    Path(f"{config}{pipeline.ranks.rank}.json").write_text(json.dumps(pipeline.run_test()))
+    pipeline = run_for(Path("scans").resolve(), config, *sys.argv[2:], logs="ranks")
+    pipeline.train()
+    Path(f"{config}{pipeline.ranks.rank}.json").write_text(json.dumps(pipeline.test()))
 """
-
-
-def test_another_rank_may_make_the_log_folder_at_any_moment(scans, monkeypatch):
-    logs = pipeline_for(scans, MODELS[0]).logs
-    assert logs.is_dir()
-    monkeypatch.setattr("open3d._ml3d.utils.dataset_helper.exists", lambda _: False)
-    assert pipeline_for(scans, MODELS[0]).logs == logs
 
 
 def test_two_ranks_match_one_process_that_accumulates(tmp_path, one_thread):
@@ -262,12 +252,12 @@ def test_two_ranks_match_one_process_that_accumulates(tmp_path, one_thread):
     assert done.returncode == 0, done.stderr
     assert done.stdout.count("Epoch 4/4") == len(MODELS)
     for config in MODELS:
-        alone = pipeline_for(scans, config, *options, logs="ranks")
+        alone = run_for(scans, config, *options, logs="ranks")
         shared = [json.loads((tmp_path / f"{config}{rank}.json").read_text()) for rank in (0, 1)]
         assert len(list(alone.logs.glob("predictions/*.ply"))) == 3
-        assert shared[0] == shared[1] == alone.run_test()
+        assert shared[0] == shared[1] == alone.test()
         accumulated = trained(scans, config, *options, "--pipeline.accumulate=2")
-        names = [name for name, _ in accumulated.model.network.named_parameters()]
+        names = [name for name, _ in accumulated.model.segmenter.network.named_parameters()]
         both = weights_of(alone), weights_of(accumulated)
         assert_same(*({name: weights[name] for name in names} for weights in both))
 
@@ -299,14 +289,10 @@ def test_class_weights_follow_the_frequencies_and_change_the_loss(scans, config)
     )
     segmenter = pipeline.model.segmenter
     np.testing.assert_allclose(
-        segmenter.settings.class_weights, (counts.max() / counts) ** 0.5, atol=1e-3
+        segmenter.model.class_weights, (counts.max() / counts) ** 0.5, atol=1e-3
     )
-    batch = segmenter.batch_of(
-        segmenter.prepare(
-            o3d_picasso.read_scan(next(scans.glob("train/*"))),
-            *segmenter.preparation(segmenter.settings),
-        ).scan
-    )
+    scan = o3d_picasso.read_scan(next(scans.glob("train/*")))
+    batch = segmenter.batch_of(segmenter.model.preparer()(scan).scan)
     output = segmenter.network.eval()(batch)
     logits, weights = getattr(output, "logits", output), segmenter.network.class_weights.clone()
     weighted = segmenter.network.losses_of(output, batch)["semantic"]
@@ -326,10 +312,11 @@ def test_class_weights_follow_the_frequencies_and_change_the_loss(scans, config)
 @pytest.mark.parametrize("model", ["picassonet", "sstnet"])
 def test_the_starters_are_fine_tuned_on_other_classes(scans, model):
     pipeline = trained(scans, f"{model}_finetune", *SMALL, "--pipeline.learning_rate=1e-5")
-    scores = pipeline_for(scans, f"{model}_finetune").run_test()
+    scores = run_for(scans, f"{model}_finetune").test()
     assert tuple(scores["per_class"]) == CLASS_NAMES
     before, after = (
-        next(each.network.parameters()) for each in (o3d_picasso.load(model), pipeline.model)
+        next(each.network.parameters())
+        for each in (o3d_picasso.load(model), pipeline.model.segmenter)
     )
     assert 0 < (before - after).abs().max() < 1e-3
     with pytest.raises(
@@ -343,7 +330,7 @@ def test_classes_keep_their_weights_by_name(model):
     from layouts import room
 
     source = o3d_picasso.load(model)
-    target = type(source)(replace(source.settings, class_weights=None), source.class_names[::-1])
+    target = type(source)(replace(source.model, class_weights=None), source.class_names[::-1])
     transfer(source, target, model)
     before, after = source.predict(room(1)), target.predict(room(1))
     np.testing.assert_allclose(after.scores[:, ::-1], before.scores, atol=1e-4)

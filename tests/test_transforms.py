@@ -12,10 +12,17 @@ pytest.importorskip("pydantic")
 from solids import _sphere, solids
 
 from o3d_picasso import InputError, Scan
-from o3d_picasso.transforms import Augmentation, Preparation, augment, collate, prepare, vary
-from o3d_picasso.transforms.signatures import eigenbasis, heat_signatures
+from o3d_picasso.data import (
+    AugmentationSettings,
+    PreparationSettings,
+    augment,
+    collate,
+    prepare,
+    vary,
+)
+from o3d_picasso.data.signatures import eigenbasis, heat_signatures
 
-EVERYTHING = Augmentation(
+EVERYTHING = AugmentationSettings(
     rotate="any",
     flip=True,
     stretch=0.2,
@@ -33,7 +40,7 @@ def test_welding_restores_a_triangle_soup_and_skips_points_that_are_not_finite()
     soup = Scan(
         np.r_[points[faces.ravel()], [[np.nan, 0, 0]]], np.arange(faces.size).reshape(-1, 3)
     )
-    prepared = prepare(soup, Preparation(frame="centred"))
+    prepared = prepare(soup, PreparationSettings(frame="centred"))
     assert len(prepared.scan.points) == 50 and prepared.source[-1] == -1
     np.testing.assert_array_equal(prepared.scan.faces, prepared.source[soup.faces])
     np.testing.assert_allclose(
@@ -46,7 +53,7 @@ def test_voxels_average_their_vertices_and_leave_mixed_ones_unlabelled():
     scan = Scan(
         np.c_[x, 0 * x, 0 * x], labels=[2, 0, 1, -1, 2, 1], instances=[70, -1, -1, -1, 70, 9]
     )
-    prepared = prepare(scan, Preparation(frame="centred", voxel_size=1))
+    prepared = prepare(scan, PreparationSettings(frame="centred", voxel_size=1))
     assert prepared.source.tolist() == [0, 1, 1, 2, 0, 2]
     np.testing.assert_allclose(prepared.scan.points[:, 0], [-1.4, 0.2, 1.2], atol=1 / 256)
     assert prepared.scan.labels.tolist() == [2, -1, 1] and prepared.scan.instances.tolist() == [
@@ -61,7 +68,8 @@ def test_frames_do_not_depend_on_where_a_scan_lies(frame, factor):
     scan = solids(np.random.default_rng(0))
     moved = replace(scan, points=factor * scan.points.astype(float) + 5e6)
     np.testing.assert_allclose(
-        *(prepare(each, Preparation(frame)).scan.points for each in (scan, moved)), atol=1e-5
+        *(prepare(each, PreparationSettings(frame)).scan.points for each in (scan, moved)),
+        atol=1e-5,
     )
 
 
@@ -74,13 +82,13 @@ def test_a_shape_that_is_wound_inside_out_is_turned():
     points, faces = (part.numpy() for part in blob(50))
     for wound in faces, faces[:, ::-1]:
         np.testing.assert_array_equal(
-            prepare(Scan(points + 9, wound), Preparation("shape")).scan.faces, faces
+            prepare(Scan(points + 9, wound), PreparationSettings("shape")).scan.faces, faces
         )
 
 
 def test_a_scan_without_finite_points_is_an_error():
     with pytest.raises(InputError, match="finite"):
-        prepare(Scan(np.full((2, 3), np.nan)), Preparation())
+        prepare(Scan(np.full((2, 3), np.nan)), PreparationSettings())
 
 
 def signatures_of(scan):
@@ -110,7 +118,7 @@ def test_heat_signatures_ignore_pose_scale_and_loose_scraps():
     signatures = signatures_of(Scan(moved, np.r_[faces, [[400, 401, 402]]]))
     np.testing.assert_allclose(signatures[:400], signatures_of(Scan(points, faces)), atol=1e-3)
     assert not signatures[400:].any()
-    assert np.isfinite(signatures_of(prepare(Scan(*nasty()), Preparation()).scan)).all()
+    assert np.isfinite(signatures_of(prepare(Scan(*nasty()), PreparationSettings()).scan)).all()
 
 
 def test_a_mirrored_shape_still_faces_outwards():
@@ -123,9 +131,9 @@ def test_a_mirrored_shape_still_faces_outwards():
 def test_pasted_objects_are_new_instances_with_their_own_superpoints():
     rng = np.random.default_rng(0)
     scan = solids(rng)
-    prepared = prepare(replace(scan, superpoints=scan.instances + 1), Preparation())
+    prepared = prepare(replace(scan, superpoints=scan.instances + 1), PreparationSettings())
     before = pickle.dumps(prepared)
-    samples = [augment(prepared, Augmentation(paste=6), rng) for _ in range(6)]
+    samples = [augment(prepared, AugmentationSettings(paste=6), rng) for _ in range(6)]
     assert pickle.dumps(prepared) == before
     assert (
         max(len(np.unique(sample.instances)) for sample in samples)
@@ -161,7 +169,8 @@ def test_voxelising_does_not_depend_on_the_order_of_the_vertices():
     scan, rng = solids(np.random.default_rng(0)), np.random.default_rng(1)
     order = rng.permutation(len(scan.points))
     a, b = (
-        prepare(s, Preparation(voxel_size=0.08)) for s in (scan, scan.take(order, order.argsort()))
+        prepare(s, PreparationSettings(voxel_size=0.08))
+        for s in (scan, scan.take(order, order.argsort()))
     )
     np.testing.assert_allclose(a.scan.points, b.scan.points, atol=1e-6)
     np.testing.assert_array_equal(a.source[order], b.source)
@@ -172,7 +181,7 @@ def test_large_triangles_are_subdivided_without_cracks():
     scan = Scan(
         corners, [[0, 1, 2], [0, 2, 3]], corners / 4, labels=[0, 0, 1, 1], face_labels=[5, 6]
     )
-    prepared = prepare(scan, Preparation("centred", max_edge=0.3))
+    prepared = prepare(scan, PreparationSettings("centred", max_edge=0.3))
     fine = prepared.scan
     edges = np.sort(np.c_[fine.faces.ravel(), np.roll(fine.faces, 1, 1).ravel()])
     lengths = np.linalg.norm(np.subtract(*fine.points[edges.T]), axis=1)
@@ -184,21 +193,21 @@ def test_large_triangles_are_subdivided_without_cracks():
     np.testing.assert_allclose(fine.colors, (fine.points + corners.mean(0)) / 4, atol=1e-6)
     assert fine.labels[prepared.source].tolist() == [0, 0, 1, 1] and set(fine.labels) == {-1, 0, 1}
     with pytest.raises(InputError, match="check its units"):
-        prepare(replace(scan, points=1e4 * corners), Preparation(max_edge=0.3))
+        prepare(replace(scan, points=1e4 * corners), PreparationSettings(max_edge=0.3))
 
 
 @pytest.mark.parametrize("frame", ["room", "shape"])
 def test_a_cloud_is_meshed_and_every_point_has_a_vertex(frame):
     cloud = replace(solids(np.random.default_rng(0)), faces=None)
-    prepared = prepare(cloud, Preparation(frame, voxel_size=0.01), needs_faces=True)
+    prepared = prepare(cloud, PreparationSettings(frame, voxel_size=0.01), needs_faces=True)
     assert len(prepared.scan.faces) > 1.7 * len(prepared.scan.points) and prepared.source.min() == 0
     assert (prepared.scan.labels[prepared.source] == cloud.labels).mean() > 0.98
 
 
 def test_a_room_that_is_wound_inside_out_is_turned():
     scan = solids(np.random.default_rng(0))
-    turned = prepare(replace(scan, faces=scan.faces[:, ::-1]), Preparation()).scan
-    np.testing.assert_array_equal(turned.faces, prepare(scan, Preparation()).scan.faces)
+    turned = prepare(replace(scan, faces=scan.faces[:, ::-1]), PreparationSettings()).scan
+    np.testing.assert_array_equal(turned.faces, prepare(scan, PreparationSettings()).scan.faces)
 
 
 @pytest.mark.parametrize("up", ["x", "y", "z", "-x", "-y", "-z"])
@@ -210,4 +219,4 @@ def test_any_axis_can_be_up_without_mirroring(up):
 
 def test_vast_coordinates_are_refused():
     with pytest.raises(InputError, match="past the limit of 1e"):
-        prepare(Scan(np.eye(3) * 1e30), Preparation())
+        prepare(Scan(np.eye(3) * 1e30), PreparationSettings())

@@ -12,7 +12,7 @@ pytest.importorskip("open3d")
 
 import layouts
 from PIL import Image
-from runs import pipeline_for
+from runs import run_for
 
 from o3d_picasso import write_scan
 from o3d_picasso.cli import main
@@ -213,12 +213,10 @@ def test_open3d_mls_visualizer_shows_labels_in_the_legends_colours(here, display
 def test_validation_predictions_reach_tensorboard(scans):
     from open3d.visualization.tensorboard_plugin.util import Open3DPluginDataReader
 
-    pipeline = pipeline_for(scans, "sstnet_solids", "--dataset.val_files=*003")
-    pipeline.run_train()
+    pipeline = run_for(scans, "sstnet_solids", "--dataset.val_files=*003")
+    pipeline.train()
     reader = Open3DPluginDataReader(str(pipeline.logs / "tensorboard"))
     assert sorted(reader.run_to_tags["."]) == ["val/solids_003/classes", "val/solids_003/instances"]
     cloud, _ = reader.read_geometry(".", "val/solids_003/classes", 2, 0, {1: 0, 2: 1})
-    expected = pipeline.run_inference(pipeline.dataset.get_split("val").get_data(0))[
-        "predict_labels"
-    ]
+    expected = pipeline.predict(scans / "train/solids_003.ply").labels
     np.testing.assert_array_equal(cloud.point.labels.numpy().ravel(), expected)

@@ -8,5 +8,5 @@ if __name__ == "__main__":
     segmenter = checkpoint.load(sys.argv[1], "cpu")
     for parameter in segmenter.network.parameters():
         parameter.data = parameter.data.half()  # loading widens them again
-    checkpoint.save(target := checkpoint.STARTERS[segmenter.name.lower()], segmenter)
+    checkpoint.save(target := checkpoint.STARTERS[segmenter.model.name.lower()], segmenter)
     print(f"{target}: {target.stat().st_size / 1e6:.1f} MB")

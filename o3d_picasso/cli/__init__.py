@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from o3d_picasso import __version__
+from o3d_picasso.console import report_error
 from o3d_picasso.errors import InputError
+from o3d_picasso.registry import MODELS
 
 OVERRIDES = "Any option of the config can be set too, as in --pipeline.learning_rate 1e-3."
+FORCE = "replace files that are not earlier results"
 DEVICE = "cpu, cuda or cuda:N; by default a GPU, where there is one"
 
 
@@ -32,10 +35,12 @@ def _add_predict(commands: Any) -> None:
     weights.add_argument(
         "--model",
         type=str.lower,
-        choices=["picassonet", "sstnet"],
+        choices=[name.lower() for name, kind in MODELS.items() if isinstance(kind, str)],
         default="picassonet",
         help="starter weights: picassonet (the default) for classes, or sstnet for objects too",
     )
+    command.add_argument("--network", metavar="FILE", help="the .py file of your own network")
+    command.add_argument("--force", action="store_true", help=FORCE)
     _add_scan_flags(command)
     command.add_argument("--votes", type=int, default=1, help="views for PicassoNet to average")
     command.add_argument(
@@ -75,6 +80,8 @@ def _add_training(commands: Any, name: str, summary: str) -> None:
     command.add_argument("--max_epochs", help="the number of epochs")
     command.add_argument("--batch_size", help="scans in each batch")
     command.add_argument("--seed", type=int, help="the random seed; by default 0")
+    if name != "train":
+        command.add_argument("--force", action="store_const", const=True, help=FORCE)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -107,14 +114,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         parser.error(f"unrecognized arguments: {' '.join(overrides)}")
     flags.overrides, flags.argv = overrides, argv
     logging.basicConfig(format="%(message)s")
-    for package in "o3d_picasso", "cupy_kernels":
-        logging.getLogger(package).setLevel(logging.INFO)
+    logging.getLogger("cupy_kernels").setLevel(logging.INFO)  # it says when it is compiling
     try:
         # Imports wait until here, so that --help and mistakes in the arguments answer at once.
         return import_module(f"{__name__}.{flags.module}").run(flags)
     except (InputError, OSError, ImportError) as error:
         hint = " (`o3d-picasso info` checks the installation)" * isinstance(error, ImportError)
-        print(f"o3d-picasso: error: {error}{hint}", file=sys.stderr)
+        report_error(f"{error}{hint}")
         return 1
     except KeyboardInterrupt:
         return 130

@@ -47,7 +47,7 @@ def _open3d_ml() -> str:
 
 
 def _discovery() -> str:
-    probe = "import sys; sys.exit('o3d_picasso.discovery' not in sys.modules)"
+    probe = "import sys; sys.exit('o3d_picasso_hook' not in sys.modules)"
     if subprocess.run([sys.executable, "-c", probe]).returncode:
         raise RuntimeError("o3d_picasso.pth is not installed, so pip install the package")
     return "finds the plugin"

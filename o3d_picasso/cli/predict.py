@@ -1,39 +1,59 @@
 """`o3d-picasso predict`."""
 
-import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from o3d_picasso import inference
+from o3d_picasso import inference, ops, registry
+from o3d_picasso.console import report_error, say, warn
 from o3d_picasso.errors import InputError
+from o3d_picasso.inference.checkpoint import starter
 from o3d_picasso.inference.device import choose_device
+from o3d_picasso.inference.result import check_replaceable
 from o3d_picasso.inference.segmenter import MEMORY
 from o3d_picasso.io import read_scan, scans_in
 from o3d_picasso.io.formats import READERS
-from o3d_picasso.io.ply import is_prediction
 
 
 def run(flags: Namespace) -> int:
     """A scan that fails does not stop the others."""
     jobs = plan(flags.scans, flags.output)
-    model = inference.load(flags.ckpt_path or flags.model, choose_device(flags.device))
-    failures = 0
-    for source, target in jobs.items():
-        try:
-            scan = read_scan(source, flags.units, flags.up)
-            result = model.predict(
-                scan, flags.votes, MEMORY if flags.memory is None else flags.memory
-            )
-            result.save(target, scan)
-        except InputError as error:
-            failures += 1
-            print(f"o3d-picasso: error: {error}", file=sys.stderr)
-        else:
-            print(f"{target}: {describe(result)}", flush=True)
-    return int(failures > 0)
+    ops.keep_freed_memory()
+    if flags.network:
+        registry.import_source(flags.network)
+    weights = flags.ckpt_path or flags.model
+    segmenter = inference.load(weights, choose_device(flags.device))
+    for target in () if flags.force else jobs.values():
+        check_replaceable(target, segmenter.model.task == "instances")
+    if starter(weights):
+        warn(
+            f"Using {segmenter.model.name}'s starter weights, which have seen only generated rooms."
+            " Fine-tune them for better labels."
+        )
+    labelled = [_label(segmenter, source, target, flags) for source, target in jobs.items()]
+    return 0 if all(labelled) else 1
+
+
+def _label(segmenter: inference.Segmenter, source: Path, target: Path, flags: Namespace) -> bool:
+    """Labels one scan and saves its result, or reports why not."""
+    try:
+        scan = read_scan(source, flags.units, flags.up)
+        result = segmenter.predict(
+            scan, flags.votes, MEMORY if flags.memory is None else flags.memory
+        )
+        result.save(target, force=flags.force)
+    except (InputError, OSError) as error:
+        report_error(error)
+    except MemoryError:
+        report_error(f"{source} needs more memory than this machine has: try a lower --memory")
+    except Exception as error:  # whatever it is, the other scans are still wanted
+        report_error(f"{source} could not be labelled: {type(error).__name__}: {error}")
+    else:
+        say(f"{target}: {describe(result)}")
+        return True
+    return False
 
 
 def plan(scans: Sequence[Path], output: str) -> dict[Path, Path]:
@@ -68,10 +88,6 @@ def plan(scans: Sequence[Path], output: str) -> dict[Path, Path]:
     for source, target in jobs.items():
         if target.exists() and _identity(target) in inputs:
             raise InputError(f"{target} is an input, which is never overwritten: choose another -o")
-        if target != place and target.exists() and not is_prediction(target):
-            raise InputError(
-                f"{target} is not an earlier result, and would be overwritten: choose another -o"
-            )
         if (other := taken.setdefault(target, source)) != source:
             raise InputError(f"{other} and {source} would both be written to {target}: rename one")
     return jobs

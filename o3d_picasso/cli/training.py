@@ -9,7 +9,8 @@ from operator import iadd
 from pathlib import Path
 from typing import Any
 
-from o3d_picasso.cli.config import build_pipeline, read_config
+from o3d_picasso.config_files import read_config
+from o3d_picasso.console import say
 from o3d_picasso.errors import InputError
 
 
@@ -24,17 +25,22 @@ def run(flags: Namespace) -> int:
             *flags.argv,
         ]
         os.execv(sys.executable, [sys.executable, *launcher, *command])
+    from o3d_picasso import build_run, ops  # only now, so that a mistake in a config shows at once
+
+    ops.keep_freed_memory()
     if flags.command == "crossval":
         cross_validate(config)
+    elif flags.command == "train":
+        build_run(config).train()
     else:
-        getattr(build_pipeline(config), f"run_{flags.command}")()
+        build_run(config).test()
     return 0
 
 
 def cross_validate(config: dict[str, Any]) -> None:
     """Trains and tests with each of S3DIS's areas held out, and pools the scans into one score."""
-    from o3d_picasso.datasets.s3dis import AREAS
-    from o3d_picasso.pipelines.display import say
+    from o3d_picasso.config import build_run
+    from o3d_picasso.data.datasets.s3dis import AREAS
 
     if config["dataset"].get("name") not in ("S3DISMesh", "S3DIS"):
         raise InputError("crossval holds out each area of S3DIS: dataset.name must be S3DISMesh")
@@ -43,14 +49,14 @@ def cross_validate(config: dict[str, Any]) -> None:
         fold = deepcopy(config)
         fold["dataset"]["test_area_idx"] = area
         fold["pipeline"]["main_log_dir"] = str(logs / f"Area_{area}")
-        folds.append(build_pipeline(fold))
-        if not folds[-1].dataset.get_split_list("test"):
+        folds.append(build_run(fold))
+        if not folds[-1].dataset.split("test"):
             raise InputError(
                 f"{fold['dataset']['dataset_path']} lacks Area_{area}: crossval needs all six"
             )
-    for area, pipeline in zip(AREAS, folds, strict=True):
+    for area, each in zip(AREAS, folds, strict=True):
         say(f"Holding out Area_{area}.")
-        pipeline.run_train()
-        pipeline.run_test()
+        each.train()
+        each.test()
     say("All six areas, pooled:")
-    pipeline.report(reduce(iadd, (fold.scorer for fold in folds)), logs / pipeline.logs.name)
+    each.report(reduce(iadd, (fold.scorer for fold in folds)), logs / each.logs.name)

@@ -7,6 +7,8 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 
+from o3d_picasso.console import say
+from o3d_picasso.data.datasets.scan_folder import FOLDERS
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan, read_class_names, read_scan, scans_in
 from o3d_picasso.options import suggestion
@@ -37,7 +39,7 @@ def run(flags: Namespace) -> int:
     if flags.png:
         _save(layers(next(iter(scans))), flags.layers, flags.png)
     elif flags.ml:
-        from o3d_picasso.vis.ml_visualizer import MOST_SCANS, Visualizer
+        from o3d_picasso.open3d_ml.visualizer import MOST_SCANS, Visualizer
 
         shown = islice(scans.items(), MOST_SCANS)
         Visualizer().visualize_scans(replace(read(), name=name) for name, read in shown)
@@ -58,28 +60,37 @@ def _save(layers: Layers, names: list[str] | None, path: Path) -> None:
     for name in set(names) - set(layers):
         raise InputError(f"this scan has no layer {name}. It has {', '.join(layers)}")
     save_picture(path, {name: layers[name]() for name in names})
-    print(f"Picture: {path}")
+    say(f"Picture: {path}")
 
 
 def find(path: Path, flags: Namespace) -> Scans:
     """A file, a download of ScanNet or S3DIS, or any folder of scans."""
     read = partial(read_scan, units=flags.units, up=flags.up)
-    if not path.is_dir():
-        return {path.stem: partial(read, path)}
-    if scans := _benchmark(path):
-        return scans
-    listed = [each for each in path.iterdir() if each.name.lower() == "classes.txt"]
-    names = read_class_names(listed[0]) if listed else ()
-    if not (files := scans_in(path)):
-        raise InputError(f"{path} holds no scans")
+    names = _listed_classes(path)
 
     def named(file: Path) -> Scan:
         scan = read(file)
-        return replace(scan, class_names=names or scan.class_names)
+        return replace(scan, class_names=scan.class_names or names)
 
+    if not path.is_dir():
+        return {path.stem: partial(named, path)}
+    if scans := _benchmark(path):
+        return scans
+    if not (files := scans_in(path)):
+        raise InputError(f"{path} holds no scans")
     return {
         file.relative_to(path).with_suffix("").as_posix(): partial(named, file) for file in files
     }
+
+
+def _listed_classes(path: Path) -> tuple[str, ...]:
+    """The names in the classes.txt of the data set that holds `path`, for files that have none."""
+    places = [path.resolve(), *path.resolve().parents]
+    splits = {name for names in FOLDERS.values() for name in names}
+    for folder in places[0], *(place.parent for place in places if place.name.lower() in splits):
+        for listing in folder.glob("[Cc][Ll][Aa][Ss][Ss][Ee][Ss].[Tt][Xx][Tt]"):
+            return read_class_names(listing)
+    return ()
 
 
 def _benchmark(folder: Path) -> Scans:
@@ -93,11 +104,8 @@ def _benchmark(folder: Path) -> Scans:
     }
     for kind, patterns in signs.items():
         if any(any(folder.glob(pattern)) for pattern in patterns):
-            from o3d_picasso import datasets
+            from o3d_picasso.data.datasets import open_dataset
 
-            data = getattr(datasets, kind)(folder)
-            return {
-                data.name_of(path): partial(data.checked, path)
-                for path in data.get_split_list("all")
-            }
+            data = open_dataset({"name": kind, "dataset_path": folder})
+            return {data.name_of(path): partial(data.checked, path) for path in data.split("all")}
     return {}

@@ -1,38 +1,31 @@
 """Checkpoints: Open3D-ML's layout, plus the model's settings and class names."""
 
 import io
-import logging
 import os
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from o3d_picasso import options
+from o3d_picasso import options, registry
 from o3d_picasso.errors import InputError
-from o3d_picasso.inference.instances import InstanceSegmenter
 from o3d_picasso.inference.segmenter import Segmenter
-from o3d_picasso.inference.semantic import SemanticSegmenter
 from o3d_picasso.io import replacing
-
-log = logging.getLogger(__name__)
+from o3d_picasso.models import find_model
 
 FORMAT = 1
-STARTERS = {
-    name: Path(__file__).with_name("starters") / f"{name}.pth" for name in ("picassonet", "sstnet")
-}
-SEGMENTERS: dict[str, type[Segmenter]] = {
-    kind.name: kind for kind in (SemanticSegmenter, InstanceSegmenter)
-}
+STARTERS = {path.stem: path for path in sorted(Path(__file__).parent.glob("starters/*.pth"))}
 
 
 def save(path: Path, segmenter: Segmenter, **training_state: Any) -> None:
+    """Replaces `path` only once the new checkpoint is whole, and on the disk."""
     checkpoint = {
         "format": FORMAT,
-        "model": segmenter.name,
-        "settings": options.plain(segmenter.settings),
+        "model": segmenter.model.name,
+        "settings": options.plain(segmenter.model),
         "class_names": list(segmenter.class_names),
         "model_state_dict": segmenter.network.state_dict(),
+        "trained_on": segmenter.trained_on,
         **training_state,
     }
     content = io.BytesIO()  # torch.save would hide a full disk behind an error of its own
@@ -62,7 +55,7 @@ def read(path: str | Path) -> dict[str, Any]:
         ) from None
     if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("format"), int):
         raise InputError(f"{path} is not an o3d-picasso checkpoint")
-    if checkpoint["format"] > FORMAT or checkpoint.get("model") not in SEGMENTERS:
+    if checkpoint["format"] > FORMAT:
         raise InputError(f"{path} was written by a newer o3d-picasso: upgrade to open it")
     return checkpoint
 
@@ -70,14 +63,15 @@ def read(path: str | Path) -> dict[str, Any]:
 def load(path: str | Path, device: torch.device | str | None = None) -> Segmenter:
     """The model in a checkpoint or a starter, on `device`: by default a GPU, where there is one."""
     checkpoint = read(path)
-    if starter(path):
-        log.info(
-            f"Using {checkpoint['model']}'s starter weights, which have seen only generated rooms."
-            " Fine-tune them for better labels."
+    if (name := checkpoint.get("model")) not in registry.MODELS:
+        raise InputError(
+            f"{path} holds {name}, which is not registered. If that is your own network, import"
+            " its file first, or give it as --network FILE. If not, upgrade o3d-picasso"
         )
-    kind = SEGMENTERS[checkpoint["model"]]
-    settings = options.parse(kind.Settings, checkpoint["settings"], f"{path}: model")
-    segmenter = kind(settings, checkpoint["class_names"])
+    model = options.parse(find_model(name), checkpoint["settings"], f"{path}: model")
+    with torch.random.fork_rng([]):  # building draws weights, which must not move the caller's seed
+        segmenter = Segmenter(model, checkpoint["class_names"])
+    segmenter.trained_on = checkpoint.get("trained_on")
     try:
         segmenter.network.load_state_dict(checkpoint["model_state_dict"])
     except RuntimeError as error:

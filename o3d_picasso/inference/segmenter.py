@@ -1,144 +1,148 @@
-"""What the networks' wrappers share: settings, class names, and the way back to a scan's vertices."""
+"""A trained model, and the way from its network's output back to a scan's own vertices."""
 
-import logging
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
 
 import numpy as np
 import torch
-from jaxtyping import Float
-from pydantic import NonNegativeFloat
+from jaxtyping import Float, Int32
 
+from o3d_picasso.console import warn
+from o3d_picasso.data import Prepared, collate, vary
+from o3d_picasso.data.fingerprints import Fingerprint
+from o3d_picasso.data.frames import extent
 from o3d_picasso.errors import InputError
+from o3d_picasso.inference.geometry import Geometry, as_scan
 from o3d_picasso.inference.result import Result
-from o3d_picasso.inference.tiles import Tile, tiles_of
+from o3d_picasso.inference.scores import WHOLE, ClassScores
+from o3d_picasso.inference.tiles import stitch, tiles_of
 from o3d_picasso.io import Scan
 from o3d_picasso.io.scan import UNITS
+from o3d_picasso.models import InstanceModel, Instances, Model, Prediction
 from o3d_picasso.nn import Batch
-from o3d_picasso.transforms import Augmentation, Preparation, Prepared, collate
-from o3d_picasso.transforms.frames import extent
-from o3d_picasso.transforms.summary import Summary
-
-log = logging.getLogger(__name__)
 
 MEMORY = 1.5  # gigabytes for the network's work on one tile
 ABSURD = 8  # times the size of any training scan
+SCORE_BYTES = 16  # for each vertex and class of a tile: its logits, and their copies
+SCORES_AT_ONCE = 2**22
 
 
-@dataclass(frozen=True)
-class Recipe:
-    """What both `model` sections have besides the network's own settings."""
+class Segmenter:
+    """A model with its classes and its network: all that is needed to label a scan."""
 
-    prepare: Preparation = field(default_factory=Preparation)
-    augment: Augmentation = field(default_factory=Augmentation)
-    balance_classes: NonNegativeFloat = 0.0
-    tile_overlap: NonNegativeFloat = 1.0
-    # The least width and the greatest height among the training scans.
-    scan_size: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
+    def __init__(self, model: Model, class_names: Sequence[str]) -> None:
+        self.model, self.class_names = model, tuple(class_names)
+        self.network = model.build(self.class_names)
+        self.trained_on: dict[str, Fingerprint] | None = None  # by name, where that is known
 
+    def predict(
+        self,
+        scan: Scan | str | PathLike[str] | Float[np.ndarray, "N 3"] | Geometry,
+        votes: int = 1,
+        memory: float = MEMORY,
+    ) -> Result:
+        """Labels a scan's own vertices.
 
-class Segmenter(ABC):
-    """A network with all that it needs to label a scan."""
-
-    name: ClassVar[str]
-    Settings: ClassVar[Any]
-
-    def __init__(self, settings: Any, class_names: Sequence[str]) -> None:
-        self.settings, self.class_names = settings, tuple(class_names)
-        self.network = self.build_network()
-
-    @abstractmethod
-    def build_network(self) -> Any: ...
-
-    @classmethod
-    def adapt(cls, settings: Any, class_names: Sequence[str], training: Sequence[Summary]) -> Any:
-        """`settings`, with what they leave to the training scans filled in."""
-        if settings.scan_size is None:
-            sides = np.array([scan.extent for scan in training])
-            sizes = float(sides.max(1).min()), float(sides[:, 2].max())
-            settings = replace(settings, scan_size=tuple(float(f"{size:.3g}") for size in sizes))
-        if settings.balance_classes and settings.class_weights is None:
-            counts = np.sum([scan.label_counts for scan in training], 0)
-            weights = (
-                np.where(counts, counts.clip(min=1) / counts.max(), 1) ** -settings.balance_classes
-            )
-            settings = replace(settings, class_weights=tuple(weights.round(3).tolist()))
-        return settings
-
-    @classmethod
-    @abstractmethod
-    def preparation(cls, settings: Any) -> tuple[Any, ...]:
-        """All of `settings` that `prepare` is given, and so all that a cache need go by."""
-
-    @staticmethod
-    @abstractmethod
-    def prepare(scan: Scan, *preparation: Any) -> Prepared: ...
-
-    def check_colors(self, name: str, coloured: bool) -> None:
-        if self.settings.uses_color and not coloured:
-            raise InputError(f"{name} has no vertex colours, which this model takes as input")
-
-    def prepared(self, scan: Scan) -> Prepared:
-        """Checks that the model suits `scan`, and prepares it."""
-        self.check_colors(scan.name, scan.colors is not None)
-        if self.settings.scan_size and self.settings.prepare.frame != "shape":
-            _check_size(scan, *self.settings.scan_size)
-        return self.prepare(scan, *self.preparation(self.settings))
-
-    def predict(self, scan: Scan, votes: int = 1, memory: float = MEMORY) -> Result:
-        """Labels `scan`, from the mean over `votes` views of it. The first is the scan as it is.
-
-        Where the network would need over `memory` gigabytes, it works through overlapping tiles.
+        Args:
+            scan: A `Scan`, a file, an array of points, or an Open3D mesh or cloud.
+            votes: How many views of it to average. The first is the scan as it is.
+            memory: Gigabytes for the network. A scan that needs more is cut into overlapping tiles.
         """
-        colors = scan.colors if self.settings.uses_color else None
+        scan = as_scan(scan)
+        colors = scan.colors if self.model.uses_color else None
         bare = replace(
             scan, colors=colors, labels=None, face_labels=None, instances=None, confidences=None
         )
         return self.predict_prepared(scan, self.prepared(bare), votes, memory)
 
+    def prepared(self, scan: Scan) -> Prepared:
+        """Checks that the model suits `scan`, and prepares it."""
+        self.model.check_colors(scan.name, scan.colors is not None)
+        if self.model.scan_size and self.model.prepare.frame != "shape":
+            _check_size(scan, *self.model.scan_size)
+        return self.model.preparer()(scan)
+
+    @torch.no_grad()
     def predict_prepared(
         self, scan: Scan, prepared: Prepared, votes: int = 1, memory: float = MEMORY
     ) -> Result:
+        """`predict`, for a scan that has been prepared already."""
+        model = self.model
         if votes < 1 or not memory > 0:
             raise InputError(f"votes and memory must be positive, not {votes} and {memory}")
-        whole = self.settings.prepare.frame == "shape"  # whose parts mean nothing alone
+        if votes > 1 and model.task == "instances":
+            raise InputError(f"{model.name} takes one view of a scan: votes must be 1")
+        self.network.eval()
+        whole = model.prepare.frame == "shape"  # whose parts mean nothing alone
         tiles = tiles_of(
             prepared.scan,
             lambda part: whole or self.bytes_for(part) <= memory * 1e9,
-            self.settings.tile_overlap,
+            model.tile_overlap,
         )
-        self.network.eval()
-        with torch.no_grad():
-            return self._predict(scan, prepared, tiles, votes)
+        scores = ClassScores.empty(len(prepared.scan.points), len(self.class_names))
+        rng, parts = np.random.default_rng(0), []
+        for tile in tiles:
+            logits, instances = self._voted(tile.scan, votes, rng)
+            if not logits.sum().isfinite():
+                raise InputError(f"the network's output for {scan.name} is not finite")
+            scores.put(tile.index[tile.core], logits if tile.core.all() else logits[tile.core])
+            if instances is not None:
+                parts.append((tile.index, tile.core, instances))
 
-    @abstractmethod
+        scores = scores.shared_by(prepared.source)
+        result = Result(self.class_names, scores.labels(), scores, scan=scan)
+        if isinstance(model, InstanceModel):
+            found = stitch(parts) if len(parts) > 1 else parts[0][2]
+            _add_instances(result, _carried(found, prepared, model.smallest_instance), scan)
+        else:
+            result.face_labels = _face_labels(scan, result.labels, scores)
+        return result
+
     def bytes_for(self, scan: Scan) -> float:
-        """A little more than the network needs to label a prepared scan."""
-
-    @abstractmethod
-    def _predict(
-        self, scan: Scan, prepared: Prepared, tiles: Iterator[Tile], votes: int
-    ) -> Result: ...
-
-    @abstractmethod
-    def result(self, output: Any, scan: Scan, prepared: Prepared) -> Result:
-        """The network's output for `prepared`, carried to `scan`."""
+        """A little more than labelling a prepared scan takes. A model allows for a few classes."""
+        more_classes = max(len(self.class_names) - WHOLE, 0)
+        return self.model.bytes_for(scan) + SCORE_BYTES * more_classes * len(scan.points)
 
     def batch_of(self, scan: Scan) -> Batch:
+        """A prepared scan, on the network's device."""
         return collate([scan]).to(next(self.network.parameters()).device)
 
-    def labelled(
-        self, logits: Float[np.ndarray, "K classes"], scan: Scan, prepared: Prepared
-    ) -> Result:
-        """Carries the prepared vertices' logits to the original ones."""
-        if not np.isfinite(logits).all():
-            raise InputError(f"the network's output for {scan.name} is not finite")
-        labels = logits.argmax(1).astype(np.int32).take(prepared.source)
-        scores = torch.from_numpy(logits).softmax(1).numpy().take(prepared.source, 0)
-        labels[prepared.source < 0], scores[prepared.source < 0] = -1, 0
-        return Result(self.class_names, labels, scores)
+    def _voted(self, scan: Scan, votes: int, rng: np.random.Generator) -> Prediction:
+        logits, instances = self.model.predict(self.network, self.batch_of(scan))
+        for _ in range(votes - 1):
+            view = self.batch_of(vary(scan, self.model.augment, rng))
+            logits += self.model.predict(self.network, view).logits
+        return Prediction(logits.div_(votes), instances)
+
+
+def _face_labels(
+    scan: Scan, labels: Int32[np.ndarray, "N"], scores: ClassScores
+) -> Int32[np.ndarray, "M"]:
+    """A face takes the best of its corners' summed logits, which matters only where they differ."""
+    a, b, c = (labels.take(corner) for corner in scan.triangles.T)
+    face_labels = np.minimum(np.minimum(a, b), c)
+    mixed = np.flatnonzero(((a != b) | (a != c)) & (face_labels >= 0))
+    for faces in np.array_split(mixed, 1 + len(mixed) * scores.class_count // SCORES_AT_ONCE):
+        a, b, c = (scores.log_rows(corner) for corner in scan.triangles[faces].T)
+        face_labels[faces] = (a + b + c).argmax(1)
+    return face_labels
+
+
+def _carried(found: Instances, prepared: Prepared, smallest: int) -> Instances:
+    """The large enough instances, on the original vertices, from the most confident down."""
+    large = found.sizes >= smallest
+    found = replace(found, of_vertex=np.append(found.of_vertex, np.int32(-1))[prepared.source])
+    order = np.argsort(-found.confidences, kind="stable")
+    return found.select(order[(large & (found.sizes > 0))[order]])
+
+
+def _add_instances(result: Result, found: Instances, scan: Scan) -> None:
+    """An instance's vertices all take its class."""
+    result.instances, result.instance_labels = found.of_vertex, found.labels
+    result.confidences, result.boxes = found.confidences, scan.boxes(found.of_vertex)
+    inside = found.of_vertex >= 0
+    result.labels[inside] = found.labels[found.of_vertex[inside]]
 
 
 def _check_size(scan: Scan, narrowest: float, tallest: float) -> None:
@@ -161,4 +165,4 @@ def _check_size(scan: Scan, narrowest: float, tallest: float) -> None:
             " Check --units, and that the model suits this kind of scan"
         )
     if z > 1.2 * tallest and min(x, y) <= tallest:
-        log.warning(f"{seen}, which is high for this model. If z is not up, give --up.")
+        warn(f"{seen}, which is high for this model. If z is not up, give --up.")

@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Bool, Float, Int, Int32
+from jaxtyping import Bool, Int
 
 from o3d_picasso.io import Scan
+from o3d_picasso.models import Instances
 
 WIDEST_OVERLAP = 0.2  # of a tile's own size, or the tiles of a dense scan would never get smaller
 FEWEST_VERTICES = 1000
@@ -18,22 +19,6 @@ class Tile:
     scan: Scan
     index: Int[np.ndarray, "K"]  # of its vertices in the whole scan
     core: Bool[np.ndarray, "K"]  # those that it answers for; every vertex is in one tile's core
-
-
-@dataclass(frozen=True, eq=False)
-class Instances:
-    of_vertex: Int32[np.ndarray, "N"]  # or -1
-    labels: Int32[np.ndarray, "P"]
-    confidences: Float[np.ndarray, "P"]
-
-    def select(self, order: Int[np.ndarray, "Q"]) -> "Instances":
-        numbers = np.full(len(self.labels) + 1, -1, np.int32)  # the last is for -1
-        numbers[order] = np.arange(len(order))
-        return Instances(numbers[self.of_vertex], self.labels[order], self.confidences[order])
-
-    @property
-    def sizes(self) -> Int[np.ndarray, "P"]:
-        return np.bincount(self.of_vertex + 1, minlength=len(self.labels) + 1)[1:]
 
 
 def tiles_of(scan: Scan, fits: Callable[[Scan], bool], overlap: float) -> Iterator[Tile]:

@@ -1,98 +1,153 @@
-"""Open3D-ML's model interface, over a `Segmenter`."""
+"""The protocol through which training and inference use any model."""
 
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
 
-import torch
+import numpy as np
+from pydantic import NonNegativeFloat
+from torch import Tensor, nn
 
-from o3d_picasso import inference, options
+from o3d_picasso import registry
+from o3d_picasso.data import AugmentationSettings, PreparationSettings, Prepared, prepare
+from o3d_picasso.data.summary import Summary
 from o3d_picasso.errors import InputError
-from o3d_picasso.inference import checkpoint
 from o3d_picasso.io import Scan
-from o3d_picasso.models.optimizer import Optimization, build_optimizer
+from o3d_picasso.models.prediction import Prediction
 from o3d_picasso.nn import Batch
-from o3d_picasso.open3d_ml import BaseModel, own_options, split_name, to_scan
-from o3d_picasso.transforms import Prepared, augment
-
-FROM_THE_DATA = ("background", "class_weights", "scan_size")
+from o3d_picasso.nn.settings import ClassAxis, NetworkSettings
+from o3d_picasso.options import suggestion
 
 
-class SegmentationModel(BaseModel):
-    """The network is built later, because its classes come from the data set or the checkpoint."""
+@dataclass(frozen=True)
+class Preparer:
+    """Prepares scans for a model. Its fields are all that the result depends on: the cache's key."""
 
-    Segmenter: ClassVar[type[inference.Segmenter]]
+    settings: PreparationSettings
+    attributes: tuple[str, ...]
+    needs_faces: bool
 
-    def __init__(self, ckpt_path: Any = None, start_from: Any = None, **arguments: Any) -> None:
-        ckpt_path, start_from = (
-            None if path in (None, "", "null") else str(path) for path in (ckpt_path, start_from)
-        )
-        super().__init__(**{"name": type(self).__name__, "ckpt_path": ckpt_path, **arguments})
-        self.trans_point_sampler = None  # a closure, which cannot be pickled
-        self.ckpt_path, self.start_from = ckpt_path, ckpt_path or start_from
-        self.given = own_options(arguments)
-        inherited = self._inherited(self.start_from) if self.start_from else {}
-        self.settings = options.parse(
-            self.Segmenter.Settings, options.merged(inherited, self.given), "model"
-        )
-        self._segmenter: inference.Segmenter | None = None
+    def __call__(self, scan: Scan) -> Prepared:
+        prepared = prepare(scan, self.settings, self.needs_faces, self.attributes)
+        if self.needs_faces and len(scan.triangles) and not len(prepared.scan.triangles):
+            raise InputError(
+                f"{scan.name} has no faces left at model.prepare.voxel_size"
+                f" {self.settings.voxel_size}: is the scan in the same units?"
+            )
+        return prepared
 
-    def _inherited(self, path: Any) -> dict[str, Any]:
-        """A checkpoint's settings, less those that came from its training data."""
-        stored = checkpoint.read(path)
-        if stored["model"] != self.Segmenter.name:
-            raise InputError(f"{path} holds {stored['model']}, not {self.Segmenter.name}")
-        return {key: value for key, value in stored["settings"].items() if key not in FROM_THE_DATA}
+
+@dataclass(frozen=True)
+class Model(NetworkSettings, ABC):
+    """A kind of network, with its options and without its weights.
+
+    The fields are a config's `model` section, which docs/configuration.md explains, and which a
+    checkpoint stores. The methods say how to prepare for, build, train and run the network.
+    """
+
+    name: ClassVar[str]
+    task: ClassVar[registry.Task] = "classes"
+
+    prepare: PreparationSettings = field(default_factory=PreparationSettings)
+    augment: AugmentationSettings = field(default_factory=AugmentationSettings)
+    balance_classes: NonNegativeFloat = 0.0
+    tile_overlap: NonNegativeFloat = 1.0
+    # The least width and the greatest height among the training scans.
+    scan_size: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
 
     @property
-    def is_built(self) -> bool:
-        return self._segmenter is not None
+    @abstractmethod
+    def uses_color(self) -> bool:
+        """Whether a scan must have colours."""
+
+    @abstractmethod
+    def preparer(self) -> Preparer:
+        """What is done to each scan once, before it is augmented or labelled."""
+
+    @abstractmethod
+    def build(self, class_names: Sequence[str]) -> nn.Module:
+        """A network with fresh weights."""
+
+    @abstractmethod
+    def bytes_for(self, scan: Scan) -> float:
+        """A little more memory than the network needs to label a prepared scan."""
+
+    def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
+        """The terms whose sum is minimised. `progress` is the share of training that is done."""
+        return network.losses(batch, progress)  # type: ignore[operator]
+
+    def predict(self, network: nn.Module, batch: Batch) -> Prediction:
+        """Labels a batch of one scan."""
+        return Prediction(network(batch))
+
+    def class_axes(self, network: nn.Module, classes: int) -> list[ClassAxis]:
+        """The weights that have an entry for each class."""
+        return network.class_axes()  # type: ignore[operator]
+
+    def adapted(self, class_names: Sequence[str], training: Sequence[Summary]) -> Self:
+        """The same model, with the options that it leaves to the training scans filled in."""
+        model = self
+        if self.scan_size is None:
+            sides = np.array([scan.extent for scan in training])
+            width, height = (
+                float(f"{size:.3g}") for size in (sides.max(1).min(), sides[:, 2].max())
+            )
+            model = replace(model, scan_size=(width, height))
+        if self.balance_classes and self.class_weights is None:
+            counts = np.sum([scan.label_counts for scan in training], 0)
+            weights = (
+                np.where(counts, counts.clip(min=1) / counts.max(), 1) ** -self.balance_classes
+            )
+            model = replace(model, class_weights=tuple(weights.round(3).tolist()))
+        return model
+
+    def check_colors(self, name: str, coloured: bool) -> None:
+        if self.uses_color and not coloured:
+            raise InputError(f"{name} has no vertex colours, which this model takes as input")
+
+
+@dataclass(frozen=True)
+class InstanceModel(Model):
+    """A model whose predictions have instances too."""
+
+    task = "instances"
+
+    background: tuple[str, ...] | None = None  # by default, the classes without instances
 
     @property
-    def segmenter(self) -> inference.Segmenter:
-        if self._segmenter is None:
-            raise InputError("the model has no weights yet: train it, or load a checkpoint")
-        return self._segmenter
+    def smallest_instance(self) -> int:
+        """The fewest prepared vertices in an instance that is reported."""
+        return 1
 
-    def adopt(self, segmenter: inference.Segmenter) -> None:
-        self._segmenter, self.network = segmenter, segmenter.network
+    def adapted(self, class_names: Sequence[str], training: Sequence[Summary]) -> Self:
+        if not (countable := {label for scan in training for label in scan.countable}):
+            raise InputError(
+                f"no training scan has an `instance` on a labelled vertex, which {self.name} needs"
+            )
+        background = self.background
+        if background is None:
+            background = tuple(
+                name for label, name in enumerate(class_names) if label not in countable
+            )
+        for name in background:
+            if name not in class_names:
+                raise InputError(
+                    f"model.background: there is no class {name}. {suggestion(name, class_names)}"
+                )
+        return replace(super().adapted(class_names, training), background=background)
 
-    def load(self, path: Any, device: torch.device | str | None = None) -> None:
-        """Takes the weights, settings and classes of a checkpoint."""
-        self._inherited(path)
-        self.adopt(inference.load(path, device))
 
-    def preprocess(self, data: Mapping[str, Any] | Scan, attr: Mapping[str, Any]) -> Prepared:
-        settings = self.segmenter.settings if self.is_built else self.settings
-        scan = to_scan(data, attr.get("path", "the scan"))
-        return self.Segmenter.prepare(scan, *self.Segmenter.preparation(settings))
-
-    def transform(self, data: Prepared, attr: Mapping[str, Any]) -> Scan:
-        training = split_name(attr["split"]) == "train"
-        return augment(data, self.settings.augment, self.rng) if training else data.scan
-
-    def forward(self, inputs: Batch) -> Any:
-        return self.segmenter.network(inputs)
-
-    def get_loss(self, Loss: Any, results: Any, inputs: Batch, device: Any) -> tuple[Any, Any, Any]:
-        """The loss, the labels and the network's output. `Loss` is not needed."""
-        return (
-            sum(self.segmenter.network.losses_of(results, inputs).values()),
-            inputs.labels,
-            results,
+def find_model(name: str) -> type[Model]:
+    """The model of a registered name, or of `file.py:Name`, once that file has registered it."""
+    source, _, name = str(name).rpartition(":")
+    if source:
+        registry.import_source(source)
+    if name not in registry.MODELS:
+        advice = (
+            f"{source} must call o3d_picasso.register_network({name})"
+            if source
+            else f"{suggestion(name, list(registry.MODELS))} Name your own network as file.py:{name}"
         )
-
-    def get_optimizer(self, cfg_pipeline: Optimization) -> tuple[Any, Any]:
-        return build_optimizer(self.segmenter.network, cfg_pipeline)
-
-    def inference_begin(self, data: Mapping[str, Any] | Scan) -> None:
-        self._scan = to_scan(data)
-        self._prepared = self.segmenter.prepared(self._scan)
-        self.eval()
-
-    def inference_preprocess(self) -> Batch:
-        return self.segmenter.batch_of(self._prepared.scan)
-
-    def inference_end(self, inputs: Batch, results: Any) -> bool:
-        with torch.no_grad():
-            self.inference_result = self.segmenter.result(results, self._scan, self._prepared)
-        return True
+        raise InputError(f"unknown model.name {name}. {advice}")
+    return registry.resolve(registry.MODELS[name])

@@ -1,6 +1,7 @@
 """The networks' input."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import torch
 from jaxtyping import Float, Int32, Int64
@@ -23,10 +24,16 @@ class Batch:
     instances: Int64[Tensor, "N"] | None = None  # numbered across the batch
     superpoints: Int32[Tensor, "N"] | None = None  # likewise, and ascending from scan to scan
     names: tuple[str, ...] = ()
+    attributes: Mapping[str, Float[Tensor, "N"]] = field(default_factory=dict)  # by lower-case name
 
     def to(self, device: torch.device | str) -> "Batch":
-        tensors = {key: value for key, value in vars(self).items() if isinstance(value, Tensor)}
-        return replace(self, **{key: value.to(device) for key, value in tensors.items()})  # type: ignore[arg-type]
+        moved = {key: each.to(device) for key, each in vars(self).items() if torch.is_tensor(each)}
+        attributes = {name: column.to(device) for name, column in self.attributes.items()}
+        return replace(self, **moved, attributes=attributes)  # type: ignore[arg-type]
+
+    def stacked(self, names: Sequence[str]) -> Float[Tensor, "N A"]:
+        """The attributes of these names, side by side."""
+        return torch.stack([self.attributes[name.lower()] for name in names], 1)
 
     def require(self, key: str) -> Tensor:
         if getattr(self, key) is None:

@@ -15,15 +15,15 @@ ACTIVATIONS = {"elu": nn.ELU, "relu": nn.ReLU}
 
 
 class Norm(nn.BatchNorm1d):
-    """Batch norm over all rows, with a ReLU before or after it. See `ops.batch_norm`."""
+    """Batch norm over all rows. It means what its base class means, so that may replace it."""
 
-    def __init__(
-        self, width: int, eps: float, relu: Rectifier = "none", affine: bool = True
-    ) -> None:
+    def __init__(self, width: int, eps: float, affine: bool = True) -> None:
         super().__init__(width, eps, affine=affine)
-        self.relu = relu
 
-    def forward(self, x: Float[Tensor, "N C"], scratch: bool = False) -> Float[Tensor, "N C"]:
+    def forward(
+        self, x: Float[Tensor, "N C"], relu: Rectifier = "none", scratch: bool = False
+    ) -> Float[Tensor, "N C"]:
+        """`relu` and `scratch` are as in `ops.batch_norm`."""
         mean, variance, count = self.running_mean, self.running_var, self.num_batches_tracked
         assert mean is not None and variance is not None and count is not None
         momentum = self.momentum if self.training else None
@@ -35,8 +35,30 @@ class Norm(nn.BatchNorm1d):
             else (torch.ones_like(mean), torch.zeros_like(mean))
         )
         return ops.batch_norm(
-            x, *affine, Statistics(mean, variance, momentum, self.eps), self.relu, scratch
+            x, *affine, Statistics(mean, variance, momentum, self.eps), relu, scratch
         )
+
+
+class NormReLU(nn.Sequential):
+    """Batch norm and then ReLU: in one pass, unless `convert_sync_batchnorm` has replaced the norm."""
+
+    def __init__(self, width: int, eps: float = 1e-4) -> None:
+        super().__init__(Norm(width, eps), nn.ReLU())
+
+    def forward(self, x: Float[Tensor, "N C"]) -> Float[Tensor, "N C"]:
+        return self[0](x, "after") if isinstance(self[0], Norm) else super().forward(x)
+
+
+class Standardise(nn.Module):
+    """Puts inputs side by side, with mean 0 and variance 1, so that their units do not matter."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.width, self.norm = width, Norm(width, affine=False, eps=1e-8)
+
+    def forward(self, *parts: Float[Tensor, "N _"]) -> Float[Tensor, "N C"]:
+        x = torch.cat(parts, 1)
+        return self.norm(x, scratch=True) if isinstance(self.norm, Norm) else self.norm(x)
 
 
 class Pointwise(nn.Sequential):
@@ -47,11 +69,8 @@ class Pointwise(nn.Sequential):
     ) -> None:
         linear = nn.Linear(inputs, outputs, bias=not norm)
         nn.init.xavier_normal_(linear.weight)
-        if norm and activation == "relu":
-            super().__init__(linear, nn.Identity(), Norm(outputs, 1e-3, relu="before"))
-        else:
-            tail = [Norm(outputs, 1e-3)] if norm else []
-            super().__init__(linear, ACTIVATIONS[activation](inplace=True), *tail)
+        tail = [Norm(outputs, 1e-3)] if norm else []
+        super().__init__(linear, ACTIVATIONS[activation](inplace=True), *tail)
 
     def forward(self, *parts: Float[Tensor, "N _"]) -> Float[Tensor, "N D"]:
         """Of `parts` side by side."""
@@ -64,12 +83,18 @@ class Pointwise(nn.Sequential):
         """`self(mesh_unpool(coarse), skip)`, with the coarse rows' product taken while they are few."""
         linear: Any = self[0]
         above, beside = linear.weight.split([coarse.shape[1], skip.shape[1]], 1)
-        start = ops.mesh_unpool(ops.linear([coarse], above, linear.bias), decimation)
-        return self._finish(ops.linear([skip], beside, start))
+        residual = ops.mesh_unpool(ops.linear([coarse], above, linear.bias), decimation)
+        return self._finish(ops.linear([skip], beside, residual))
 
     def _finish(self, x: Float[Tensor, "N D"]) -> Float[Tensor, "N D"]:
         _, activate, *norm = self
-        return norm[0](activate(x), scratch=True) if norm else activate(x)
+        if not norm:
+            return activate(x)
+        if not isinstance(norm[0], Norm):  # `convert_sync_batchnorm` has replaced it
+            return norm[0](activate(x))
+        if isinstance(activate, nn.ReLU):
+            return norm[0](x, "before", scratch=True)
+        return norm[0](activate(x), scratch=True)
 
 
 class Separable(nn.Module):

@@ -1,25 +1,42 @@
-"""The checks that both networks' settings share."""
+"""What both networks' settings share. `options.parse` checks the bounds that these types carry."""
 
-import math
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
 
 import torch
+from annotated_types import Ge, Lt
 from jaxtyping import Float
 from torch import Tensor
 
 from o3d_picasso.errors import InputError
 
-
-def check_least(settings: Any, kind: type, **least: float) -> None:
-    """Every number that the dataclass `kind` declares is finite, and at least 1 or its `least`."""
-    for key in kind.__annotations__:
-        value = getattr(settings, key)
-        for number in value if isinstance(value, tuple) else (value,):
-            if type(number) in (int, float) and not least.get(key, 1) <= number < math.inf:
-                raise ValueError(f"{key} must be at least {least.get(key, 1)}, not {number}")
+Count = Annotated[int, Ge(1)]
+NonNegative = Annotated[float, Ge(0)]
+Fraction = Annotated[float, Ge(0), Lt(1)]
 
 
-def class_weights(weights: tuple[float, ...] | None, classes: int) -> Float[Tensor, "classes"]:
-    if weights is not None and len(weights) != classes:
-        raise InputError(f"model.class_weights has {len(weights)} entries for {classes} classes")
-    return torch.ones(classes) if weights is None else torch.tensor(weights, dtype=torch.float32)
+@dataclass(frozen=True)
+class NetworkSettings:
+    """The options of any network."""
+
+    # A file's columns that are inputs too, such as intensity.
+    attributes: tuple[str, ...] = field(default=(), kw_only=True)
+    class_weights: tuple[NonNegative, ...] | None = field(default=None, kw_only=True)
+
+    def weights_of(self, classes: int) -> Float[Tensor, "classes"]:
+        """Each class's weight in the cross-entropy."""
+        if self.class_weights is None:
+            return torch.ones(classes)
+        if len(self.class_weights) != classes:
+            raise InputError(
+                f"model.class_weights has {len(self.class_weights)} entries for {classes} classes"
+            )
+        return torch.tensor(self.class_weights, dtype=torch.float32)
+
+
+class ClassAxis(NamedTuple):
+    """Where a weight has an entry for each class, so that fine-tuning can keep those entries."""
+
+    weight: Tensor
+    axis: int = 0
+    starts: tuple[int, ...] = (0,)  # of each run of entries along that axis, ascending

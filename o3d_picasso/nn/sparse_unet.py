@@ -7,11 +7,7 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from o3d_picasso import ops
-from o3d_picasso.nn.layers import Norm
-
-
-def norm_relu(width: int, eps: float = 1e-4) -> nn.Module:
-    return nn.Sequential(Norm(width, eps, relu="after"))
+from o3d_picasso.nn.layers import NormReLU
 
 
 class SparseConv(nn.Module):
@@ -39,7 +35,7 @@ class PreActivated(SparseConv):
         self, inputs: int, outputs: int, convolve: Callable[..., Tensor] = ops.submanifold_conv
     ) -> None:
         super().__init__(inputs, outputs, convolve)
-        self.activate = norm_relu(inputs)
+        self.activate = NormReLU(inputs)
 
     def forward(
         self, x: Float[Tensor, "V C"], voxels: ops.Voxels, **start: Float[Tensor, "W D"]

@@ -1,6 +1,7 @@
 """A linear layer over several inputs, which never lays them side by side."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import torch
 from jaxtyping import Float
@@ -27,10 +28,21 @@ def linear(
 
 
 def _ours_is_faster(x: Float[Tensor, "N C"], weight: Float[Tensor, "C D"]) -> bool:
-    """On an AMD processor with AVX-512, PyTorch's MKL reaches under half of our kernel's rate."""
     return (
         x.is_cpu
+        and x.dtype == weight.dtype == torch.float32
         and len(x) * weight.numel() >= FEWEST_PRODUCTS
         and not any(size % NARROW for size in weight.shape)
         and not torch.is_autocast_enabled("cpu")
+        and _mkl_is_slow()
     )
+
+
+@cache
+def _mkl_is_slow() -> bool:
+    """On an AMD processor with AVX-512, PyTorch's MKL reaches under half of our kernel's rate."""
+    from llvmlite.binding import get_host_cpu_features
+
+    features = get_host_cpu_features()
+    is_amd = features.get("sse4a", False)  # an extension that only AMD has
+    return is_amd and features.get("avx512f", False) and torch.backends.mkl.is_available()

@@ -14,7 +14,7 @@ from o3d_picasso.rooms import volume
 from o3d_picasso.rooms.layout import Room
 from o3d_picasso.rooms.shell import MARGIN
 from o3d_picasso.rooms.solids import CLASS_NAMES, STRUCTURE, turn
-from o3d_picasso.transforms.threads import serial_blas
+from o3d_picasso.threads import serial_blas
 
 BAND = 3  # cells around a solid in which distances are kept
 WAVES = 10

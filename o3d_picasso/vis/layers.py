@@ -1,32 +1,25 @@
 """The ways in which a scan can be coloured, which the viewer and the pictures share."""
 
-import colorsys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import combinations, product
 
 import numpy as np
 import torch
-from jaxtyping import Float, Float32, Int
+from jaxtyping import Float, Int
 
 from o3d_picasso import ops
+from o3d_picasso.data.frames import bounds, in_frame
+from o3d_picasso.data.resample import merge_vertices
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
-from o3d_picasso.transforms.frames import bounds, in_frame
-from o3d_picasso.transforms.resample import merge_vertices
+from o3d_picasso.io.palette import GREY, Color, class_colors, group_colors
 
-GREY, RIGHT, WRONG = (0.78, 0.78, 0.78), (0.72, 0.84, 0.72), (0.9, 0.1, 0.1)
-FAMILIAR = {
-    **{"floor": "a9c7e4", "wall": "ddd3bf", "ceiling": "9fd8cb", "door": "8c564b"},
-    **{"window": "17becf", "chair": "d62728", "table": "2ca02c", "sofa": "9467bd"},
-    **{"bed": "e377c2", "cabinet": "ff7f0e", "shelf": "bcbd22", "clutter": "1f5fb4"},
-}
+RIGHT, WRONG = (0.72, 0.84, 0.72), (0.9, 0.1, 0.1)
 LEVELS, STRIDE = 4, 4
 MOST_CLASSES = 2**16
 ROOM_HEIGHT, CUT = 1.9, 0.75  # a scan this high, in metres, is cut at this share of its height
-
-Color = Sequence[float]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,29 +31,6 @@ class Layer:
 
 
 Layers = Mapping[str, Callable[[], Layer]]
-
-
-def _hue(number: int) -> Color:
-    """Golden steps keep any few neighbouring numbers far apart."""
-    return colorsys.hsv_to_rgb(
-        number * 0.618034 % 1, (0.75, 0.5, 0.9)[number % 3], (0.9, 0.7)[number // 3 % 2]
-    )
-
-
-def class_colors(names: Sequence[str]) -> Float32[np.ndarray, "classes+1 3"]:
-    """The last is for no label."""
-    colors = [
-        [byte / 255 for byte in bytes.fromhex(FAMILIAR[name])] if name in FAMILIAR else _hue(label)
-        for label, name in enumerate(names)
-    ]
-    return np.array([*colors, GREY], np.float32)
-
-
-def group_colors(ids: Int[np.ndarray, "N"]) -> Float32[np.ndarray, "N 3"]:
-    distinct, index = np.unique(ids, return_inverse=True)
-    return np.array(
-        [GREY if number < 0 else _hue(number) for number in distinct.tolist()], np.float32
-    ).reshape(-1, 3)[index]
 
 
 def class_names_of(scan: Scan) -> list[str]:

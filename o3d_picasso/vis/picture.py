@@ -12,9 +12,9 @@ from jaxtyping import Float, Float32
 from PIL import Image, ImageDraw, ImageFont
 
 from o3d_picasso import ops
+from o3d_picasso.data.frames import bounds, is_inside_out
+from o3d_picasso.data.resample import voxelise
 from o3d_picasso.io import Scan, replacing
-from o3d_picasso.transforms.frames import bounds, is_inside_out
-from o3d_picasso.transforms.resample import voxelise
 from o3d_picasso.vis.layers import Layer, box_edges, without_ceiling
 
 WIDTH, HEIGHT, LINE = 640, 500, 22  # pixels of a panel's view, and of a line of text

@@ -7,8 +7,8 @@ import numpy as np
 import open3d as o3d
 from open3d.visualization import gui, rendering
 
+from o3d_picasso.data.frames import bounds
 from o3d_picasso.errors import InputError
-from o3d_picasso.transforms.frames import bounds
 from o3d_picasso.vis.layers import Layer, Layers, box_edges, without_ceiling
 
 PANEL, LEGEND_ROWS = 14, 100  # the panel's width is in ems

@@ -1,0 +1,32 @@
+"""What a model says of the N vertices of one prepared scan."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float, Int, Int32
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Instances:
+    """P objects, which share no vertex."""
+
+    of_vertex: Int32[np.ndarray, "N"]  # or -1
+    labels: Int32[np.ndarray, "P"]
+    confidences: Float[np.ndarray, "P"]
+
+    def select(self, order: Int[np.ndarray, "Q"]) -> "Instances":
+        """The objects in `order`, numbered from 0."""
+        numbers = np.full(len(self.labels) + 1, -1, np.int32)  # the last is for -1
+        numbers[order] = np.arange(len(order))
+        return Instances(numbers[self.of_vertex], self.labels[order], self.confidences[order])
+
+    @property
+    def sizes(self) -> Int[np.ndarray, "P"]:
+        return np.bincount(self.of_vertex + 1, minlength=len(self.labels) + 1)[1:]
+
+
+class Prediction(NamedTuple):
+    logits: Float[Tensor, "N classes"]
+    instances: Instances | None = None

@@ -1,0 +1,37 @@
+"""The loss of any network that gives each vertex a class."""
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from o3d_picasso import ops
+from o3d_picasso.nn.batch import Batch
+
+
+def class_loss(
+    logits: Float[Tensor, "N classes"],
+    batch: Batch,
+    class_weights: Float[Tensor, "classes"],
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """Cross-entropy over labelled vertices and faces. A face's logits are its corners' mean."""
+    rows, labels = [], []
+    if batch.labels is not None:
+        rows, labels = [logits], [batch.labels]
+    if batch.face_labels is not None and (batch.face_labels >= 0).any():
+        thirds = logits.new_full((3, logits.shape[1], 1), 1 / 3)
+        mesh = ops.Mesh(batch.points, batch.faces)
+        rows.append(ops.vertex2facet(logits, thirds, mesh, interpolate=False))
+        labels.append(batch.face_labels)
+    truth = torch.cat(labels)
+    # Classes along the long axis: PyTorch's softmax is slow along a short last one.
+    total = cross_entropy(
+        torch.cat(rows).T[None],
+        truth[None],
+        class_weights,
+        ignore_index=-1,
+        reduction="none",
+        label_smoothing=label_smoothing,
+    ).sum()
+    return total / (class_weights[truth] * (truth >= 0)).sum().clamp(min=1e-9)

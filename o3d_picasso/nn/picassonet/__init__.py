@@ -1,0 +1,5 @@
+"""PicassoNet: its input features and its network."""
+
+from o3d_picasso.nn.picassonet.network import DualBlock, PicassoNet, PicassoSettings
+
+__all__ = ["DualBlock", "PicassoNet", "PicassoSettings"]
