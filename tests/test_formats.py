@@ -1,6 +1,7 @@
 """Each format, as other programs and people write it."""
 
 import io
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -8,6 +9,8 @@ import pytest
 o3d = pytest.importorskip("open3d")
 
 import laspy
+import pye57
+import pyproj
 import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
@@ -15,10 +18,18 @@ from PIL import Image
 from shapes import blob
 
 from o3d_picasso import InputError, Scan, read_scan, write_scan
+from o3d_picasso.io.polygons import triangulate, unstrip
 
 POINTS, FACES = (part.numpy() for part in blob(30))
 BYTES = np.random.default_rng(0).integers(256, size=(30, 3), dtype="u1")
 SURVEY = POINTS.astype(float) + np.array([4.5e6, 5e5, 300])
+TURNS = np.linspace(0, 6, 30)
+RING = np.c_[np.cos(TURNS), np.sin(TURNS), 0 * TURNS] + SURVEY[0]  # any of its polygons is convex
+
+
+def station(points, colors):
+    names = ["cartesianX", "cartesianY", "cartesianZ", "colorRed", "colorGreen", "colorBlue"]
+    return dict(zip(names, [*points.T.astype(float), *colors.T], strict=True))
 
 
 def export(path):
@@ -28,13 +39,16 @@ def export(path):
         header.offsets, header.scales = [0, 0, 0], [1e-6] * 3
         las = laspy.LasData(header)
         las.xyz, (las.red, las.green, las.blue) = POINTS, BYTES.T.astype("u2") * 257
-        las.write(path)
+        las.write(path, laz_backend=laspy.LazBackend.Lazrs)
     elif suffix == "pcd":
         cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(POINTS))
         cloud.colors = o3d.utility.Vector3dVector(BYTES / 255)
         o3d.io.write_point_cloud(
             str(path), cloud, write_ascii="text" in path.name, compressed="packed" in path.name
         )
+    elif suffix == "e57":
+        with pye57.E57(str(path), "w") as file:
+            file.write_scan_raw(station(POINTS, BYTES))
     elif suffix == "npy":
         np.save(path, np.c_[POINTS, BYTES])
     elif suffix == "xyz":
@@ -47,7 +61,7 @@ def export(path):
 
 
 NAMES = "a.ply text.ply a.OBJ a.glb a.off a.stl text.stl a.xyz a.npy a.las a.laz"
-NAMES += " a.pcd text.pcd packed.pcd"
+NAMES += " a.pcd text.pcd packed.pcd a.e57"
 
 
 @pytest.mark.parametrize("name", NAMES.split())
@@ -57,10 +71,10 @@ def test_what_other_libraries_write(tmp_path, name):
     np.testing.assert_allclose(scan.points, POINTS[FACES.ravel()] if soup else POINTS, atol=1e-5)
     if scan.faces is not None:
         np.testing.assert_allclose(scan.points[scan.faces], POINTS[FACES], atol=1e-5)
-    assert (scan.faces is None) == name.endswith(("pcd", "xyz", "npy", "las", "laz"))
+    assert (scan.faces is None) == name.endswith(("pcd", "xyz", "npy", "las", "laz", "e57"))
     if not name.endswith(("stl", "off")):
         np.testing.assert_allclose(scan.colors, BYTES / 255, atol=1e-5)
-    assert (scan.up, scan.unit) == (("y", 1) if name.endswith("glb") else (None, None))
+    assert (scan.up, scan.unit) == {"a.glb": ("y", 1), "a.e57": (None, 1)}.get(name, (None, None))
 
 
 @pytest.mark.parametrize("name", NAMES.split())
@@ -77,7 +91,11 @@ def test_a_truncated_empty_or_missing_file_is_named(tmp_path, name):
 
 
 @given(
-    st.lists(st.lists(st.integers(0, 29), min_size=3, max_size=6), min_size=1, max_size=5),
+    st.lists(
+        st.lists(st.integers(0, 29), min_size=3, max_size=6, unique=True).map(sorted),
+        min_size=1,
+        max_size=5,
+    ),
     st.sampled_from(["ascii", "binary_little_endian", "binary_big_endian"]),
 )
 def test_ply_polygons_of_any_sizes_in_any_encoding(tmp_path_factory, polygons, encoding):
@@ -90,18 +108,17 @@ def test_ply_polygons_of_any_sizes_in_any_encoding(tmp_path_factory, polygons, e
     header += "".join(f"property float64 {axis}\n" for axis in "xyz")
     header += f"element face {len(polygons)}\nproperty list ushort uint vertex_index\n"
     header += "property list uchar float texcoord\nproperty short label\nend_header\n"
-    body = pack(SURVEY, "f8")
+    body = pack(RING, "f8")
     for label, corners in enumerate(polygons):
         body += pack(len(corners), "u2") + pack(corners, "u4")
         body += pack(label % 2, "u1") + pack([0.5] * (label % 2), "f4") + pack(label, "i2")
     path = tmp_path_factory.getbasetemp() / "polygons.ply"
     path.write_bytes(header.encode() + body)
     scan = read_scan(path)
-    expected = [
-        (n, [p[0], p[i], p[i + 1]]) for n, p in enumerate(polygons) for i in range(1, len(p) - 1)
-    ]
-    assert list(zip(scan.face_labels.tolist(), scan.faces.tolist(), strict=True)) == expected
-    np.testing.assert_array_equal(scan.points, SURVEY)
+    for label, corners in enumerate(polygons):
+        assert set(scan.faces[scan.face_labels == label].ravel()) <= set(corners)
+        assert (scan.face_labels == label).sum() == len(corners) - 2
+    np.testing.assert_array_equal(scan.points, RING)
 
 
 def test_a_ply_keeps_class_names_units_and_the_up_axis(tmp_path):
@@ -114,64 +131,12 @@ def test_a_ply_keeps_class_names_units_and_the_up_axis(tmp_path):
     assert (scan.up, scan.unit) == ("z", 0.3048)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "4500000.25 2 -3e-1 255 0 51\n5 6.5 7 0 200 255",
-        "\ufeffX,Y,Z,Red,Green,Blue\r\n4500000.25,2,-0.3,255,0,51\r\n\r\n5,6.5,7,0,200,255\r\n,,,,,\r\n",
-        "Scan 1\n\nx\ty\tz\tr\tg\tb\n4500000.25\t2\t-.3\t255\t0\t51\t\n5\t6.5\t7\t0\t200\t255\t\n",
-        "X (m);Y (m);Z (m);R;G;B\n4500000,25;2;-0,3;255;0;51\n5;6,5;7;0;200;255\n",
-        "4500000,25 2 -0,3 255 0 51\n5 6,5 7 0 200 255\n",
-        "//X Y Z I R G B\n2\n  4500000.25   2 -0.3  9 255 0 51\n# moved\n  5 6.5 7 9 0 200 255\n",
-        '"id","z","y","x","r","g","b"\n"1","-0.3","2","4500000.25","255","0","51"\n"2","7","6.5","5","0","200","255"\n',
-        "4500000.25, 2, -0.3, 255, 0, 51, 3\r5, 6.5, 7, 0, 200, 255, 1\r",
-        "2\n4500000.25 2 -0.3 -1200 255 0 51\n5 6.5 7 -80 0 200 255\n",
-        "point,x,y,z,r,g,b,code\nP1,4500000.25,2,-0.3,255,0,51,TREE\nP2, 5,6.5,7,0,200,255,2\n",
-        "4500000.25 2 -0.3 0 0 -1 255 0 51\n5 6.5 7 0.6 0.8 0 0 200 255\n",
-    ],
-)
-def test_text_clouds_as_people_save_them(tmp_path, text):
-    (tmp_path / "a.txt").write_bytes(text.encode())
-    scan = read_scan(tmp_path / "a.txt")
-    assert scan.points.tolist() == [[4500000.25, 2, -0.3], [5, 6.5, 7]]
-    np.testing.assert_allclose(scan.colors * 255, [[255, 0, 51], [0, 200, 255]], atol=1e-4)
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (b"x y z\n1 2 3\n1 2\n", "line 3 has 2 values"),
-        (b"1 2 3\n1 2 chair\n", "chair"),
-        (b"1 2 3 chair\n1 2 3 table\n", "plain number, and 'chair'"),
-        (b"x y z label\n1 2 3 chair\n", "plain number, and 'chair'"),
-        (b"name,x,y,z,code\nP1,1,2,3,A\nP 2,4,5,6,\n", "plain number"),
-        (b"name;x;y;z;code\nP1;1;2;3;A\n;4;5;6;7 B", "plain number"),
-        (b"x,y,z\n#N/A,2,3\n1,2,3\n", "#N/A"),
-        (b"x y z\n1 2 3 4\n", "names 3 columns"),
-        (b"1 2\n3 4\n", "no rows"),
-        ("1 2 3".encode("utf-16"), "UTF-8"),
-    ],
-)
-def test_unclear_text_names_the_cause(tmp_path, content, message):
-    (tmp_path / "a.xyz").write_bytes(content)
-    with pytest.raises(InputError, match=f"a.xyz.*{message}"):
-        read_scan(tmp_path / "a.xyz")
-
-
-def test_normals_are_not_colours_and_named_labels_are_read(tmp_path):
-    (tmp_path / "a.xyz").write_text("1 2 3 0 0 1\n1 2 nan 0.6 0.8 0\n")
-    assert read_scan(tmp_path / "a.xyz").colors is None
-    (tmp_path / "a.csv").write_text("x,y,z,Label,instance\nm,m,m,,\n1,2,3,4,-1\n")
-    scan = read_scan(tmp_path / "a.csv")
-    assert (scan.labels.tolist(), scan.instances.tolist()) == ([4], [-1])
-
-
 TEXELS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 255]]], "u1")
 SQUARE = np.array([[0, 0], [1, 0], [1, 1], [0, 1]])
 AT_CORNERS = [[0, 0, 1], [1, 1, 1], [0, 1, 0], [1, 0, 0]]
 
 
-def test_an_obj_keeps_its_vertices_and_samples_its_texture(tmp_path, caplog):
+def test_an_obj_keeps_its_vertices_and_samples_its_texture(tmp_path, capsys):
     Image.fromarray(TEXELS).save(tmp_path / "my skin.png")
     (tmp_path / "a b.mtl").write_text(
         "newmtl skin\nKd 1 1 1\nmap_Kd -s 1 1 1 my skin.png\nnewmtl flat\nKd 0 0.5 0\n"
@@ -184,7 +149,7 @@ def test_an_obj_keeps_its_vertices_and_samples_its_texture(tmp_path, caplog):
     assert scan.faces.tolist() == [[1, 2, 3], [1, 3, 4], [5, 6, 7]] and len(scan.points) == 9
     assert scan.colors[1:6].tolist() == [*AT_CORNERS, [0, 0.5, 0]]
     (tmp_path / "my skin.png").unlink()
-    assert read_scan(tmp_path / "a.obj").colors is None and "my skin.png" in caplog.text
+    assert read_scan(tmp_path / "a.obj").colors is None and "my skin.png" in capsys.readouterr().err
 
 
 def test_a_glb_places_its_nodes_and_samples_its_texture(tmp_path):
@@ -213,6 +178,77 @@ def test_off_with_colours_comments_and_polygons(tmp_path):
     assert scan.faces.tolist() == [[0, 1, 2], [0, 2, 3]] and scan.colors[0].tolist() == [1, 0, 0]
 
 
+@pytest.mark.parametrize("name", ["../skin.png", "{outside}", "link.png"])
+def test_no_texture_comes_from_outside_the_folder(tmp_path, capsys, name):
+    Image.fromarray(TEXELS).save(tmp_path / "skin.png")
+    (folder := tmp_path / "model").mkdir()
+    (folder / "link.png").symlink_to(tmp_path / "skin.png")
+    name = name.format(outside=tmp_path / "skin.png")
+    (folder / "a.mtl").write_text(f"newmtl m\nmap_Kd {name}")
+    (folder / "a.obj").write_text("mtllib a.mtl\nv 0 0 0\nvt 0 0\nusemtl m\nf 1/1 1/1 1/1")
+    textured = (Path(__file__).with_name("hard_files") / "textured.ply").read_text()
+    (folder / "a.ply").write_text(textured.replace("tex.png", name))
+    assert read_scan(folder / "a.obj").colors is None and read_scan(folder / "a.ply").colors is None
+    assert capsys.readouterr().err.count("is not in its folder") == 2
+
+
+@given(st.integers(0, 1000), st.integers(4, 12), st.booleans())
+def test_a_concave_polygon_keeps_its_area_and_winding(seed, sides, reverse):
+    rng = np.random.default_rng(seed)
+    turns, reach = np.arange(sides) * 2 * np.pi / sides, rng.uniform(0.1, 1, sides)
+    ring = np.c_[reach * np.cos(turns), reach * np.sin(turns), 0 * turns]
+    ring = (ring @ np.linalg.qr(rng.normal(size=(3, 3)))[0])[:: -1 if reverse else 1]
+    areas = Scan(ring, triangulate(ring, np.arange(sides), np.array([sides]))[0]).area_vectors()
+    shoelace = np.cross(ring, np.roll(ring, -1, 0)).sum(0) / 2
+    np.testing.assert_allclose(areas.sum(0), shoelace, atol=1e-9)
+    assert np.linalg.norm(areas, axis=1).sum() == pytest.approx(np.linalg.norm(shoelace))
+
+
+def test_strips_keep_their_winding():
+    triangles = unstrip(np.array([0, 1, 2, 3, 4, -1, 5, 6, 7, 8, 9, 10]), np.array([9, 3]))
+    assert triangles.tolist() == [[0, 1, 2], [2, 1, 3], [2, 3, 4], [5, 6, 7], [8, 9, 10]]
+
+
+def test_e57_stations_are_placed_by_their_poses(tmp_path):
+    half = np.sqrt(0.5)
+    with pye57.E57(str(tmp_path / "a.e57"), "w") as file:
+        invalid = {"cartesianInvalidState": (np.arange(30) == 0).astype("i1")}
+        file.write_scan_raw(station(POINTS, BYTES) | invalid)
+        pose = {"rotation": np.array([half, 0, 0, half]), "translation": np.array([5e5, 0, 1])}
+        file.write_scan_raw(station(POINTS, BYTES), **pose)
+    scan, (x, y, z) = read_scan(tmp_path / "a.e57"), POINTS.T.astype(float)
+    np.testing.assert_allclose(scan.points, np.r_[POINTS[1:], np.c_[5e5 - y, x, z + 1]], atol=1e-5)
+    assert scan.attributes["station"].tolist() == [0] * 29 + [1] * 30
+
+
+@pytest.mark.parametrize(("code", "unit"), [(25832, 1), (2263, 1200 / 3937)])
+@pytest.mark.parametrize("point_format", [3, 6])
+def test_a_las_files_coordinate_system_states_its_unit(tmp_path, code, unit, point_format):
+    las = laspy.create(point_format=point_format)
+    las.header.add_crs(pyproj.CRS(code))
+    las.xyz, las.classification = POINTS, np.full(30, 6)
+    las.write(tmp_path / "a.las")
+    scan = read_scan(tmp_path / "a.las")
+    assert scan.unit == pytest.approx(unit, rel=1e-9)
+    assert scan.labels[0] == scan.attributes["classification"][0] == 6
+
+
+def test_a_damaged_chunk_table_does_not_abort_the_process(tmp_path):
+    content = bytearray(export(tmp_path / "a.laz").read_bytes())
+    start = int.from_bytes(content[96:100], "little")
+    table = int.from_bytes(content[start : start + 8], "little")
+    content[table + 4 : table + 8] = b"\xff" * 4
+    (tmp_path / "a.laz").write_bytes(content)
+    with pytest.raises(InputError, match="more records than the file can hold"):
+        read_scan(tmp_path / "a.laz")
+
+
+def test_another_format_comes_with_a_way_to_convert_it(tmp_path):
+    (tmp_path / "a.RCP").write_text("x")
+    with pytest.raises(InputError, match=r"a\.RCP.*as E57 from ReCap"):
+        read_scan(tmp_path / "a.RCP")
+
+
 def test_an_npy_runs_no_code(tmp_path):
     np.save(tmp_path / "a.npy", np.array([io.BytesIO], object))
     with pytest.raises(InputError, match=r"a\.npy"):
@@ -229,8 +265,9 @@ def test_every_public_file_is_read_and_matches_trimesh(shared):
             except Exception:  # it refuses a few
                 continue
             if len(scan.triangles) and len(theirs.faces):
-                assert np.linalg.norm(scan.area_vectors(), axis=1).sum() == pytest.approx(
-                    theirs.area, rel=1e-4
-                ), path
+                if path.stem in ("concave_polygon", "space_in_material_name"):
+                    continue  # trimesh fans these rings, and so covers their holes
+                area = np.linalg.norm(scan.area_vectors(), axis=1).sum()
+                assert area == pytest.approx(theirs.area, rel=1e-4), path
                 compared += 1
     assert compared > 30

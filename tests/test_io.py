@@ -6,7 +6,7 @@ o3d = pytest.importorskip("open3d")
 from solids import solids
 
 from o3d_picasso import InputError, Scan, read_scan, write_scan
-from o3d_picasso.io import read_class_names, replacing
+from o3d_picasso.io import read_class_names, read_classes, replacing
 from o3d_picasso.io.ply import is_prediction
 
 POLYGONS = """ply
@@ -157,6 +157,11 @@ def test_class_lists_as_people_save_them(tmp_path, text):
         (b"wall\nwall", "twice"),
         (b"1 wall\n2 floor", "count 0, 1, 2"),
         (b"Name\nwall", "heading"),
+        (b"Class names\nwall\nfloor", "heading"),
+        (b"category_name\nwall\nfloor", "heading"),
+        (b"Office survey\nwall\nfloor", "heading"),
+        (b"Furniture\n\nchair\ntable", "heading"),
+        (b"things\n------\nchair", "heading"),
         ("wall".encode("utf-16"), "UTF-8"),
     ],
 )
@@ -166,9 +171,23 @@ def test_ambiguous_class_lists_name_the_cause(tmp_path, text, message):
         read_class_names(tmp_path / "classes.txt")
 
 
+@pytest.mark.parametrize("text", ["no label\nwall", "class_a\nclass_b", "dining table\nwall"])
+def test_a_first_class_is_no_heading(tmp_path, text):
+    (tmp_path / "classes.txt").write_text(text)
+    assert read_class_names(tmp_path / "classes.txt") == tuple(text.split("\n"))
+
+
+def test_classes_may_have_any_ids(tmp_path):
+    (tmp_path / "classes.txt").write_text("code,name\n6,building\n2,ground")
+    assert read_classes(tmp_path / "classes.txt") == {6: "building", 2: "ground"}
+
+
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (tmp_path / "a").write_text("old")
-    with pytest.raises(OSError, match="full"), replacing(tmp_path / "a") as file:
+    with (
+        pytest.raises(InputError, match="a could not be written: full"),
+        replacing(tmp_path / "a") as file,
+    ):
         file.write(b"new")
         raise OSError("full")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

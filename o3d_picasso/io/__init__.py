@@ -1,6 +1,12 @@
 """Scans, and the files that hold them."""
 
-from o3d_picasso.io.files import read_class_names, replacing, write_instances, write_json
+from o3d_picasso.io.files import (
+    read_class_names,
+    read_classes,
+    replacing,
+    write_instances,
+    write_json,
+)
 from o3d_picasso.io.formats import read_scan, scans_in
 from o3d_picasso.io.ply_writer import write_scan
 from o3d_picasso.io.scan import Scan
@@ -8,6 +14,7 @@ from o3d_picasso.io.scan import Scan
 __all__ = [
     "Scan",
     "read_class_names",
+    "read_classes",
     "read_scan",
     "replacing",
     "scans_in",

@@ -1,27 +1,45 @@
 """Reads a scan in any format. Each reader is imported when a file needs it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
+import numpy as np
+
 from o3d_picasso.errors import InputError
+from o3d_picasso.io.palette import without_paint
 from o3d_picasso.io.scan import UNITS, Scan
 
 READERS = {
     ".ply": "ply.read_ply",
     ".obj": "obj.read_obj",
-    **dict.fromkeys([".glb", ".gltf"], "meshes.read_gltf"),
+    **dict.fromkeys([".glb", ".gltf"], "gltf.read_gltf"),
     ".off": "meshes.read_off",
     ".stl": "meshes.read_stl",
-    ".pcd": "clouds.read_pcd",
+    ".pcd": "pcd.read_pcd",
     **dict.fromkeys(
-        [".xyz", ".xyzrgb", ".xyzn", ".txt", ".csv", ".pts", ".asc"], "clouds.read_text"
+        [".xyz", ".xyzrgb", ".xyzn", ".txt", ".csv", ".tsv", ".pts", ".asc"], "tables.read_text"
     ),
-    ".npy": "clouds.read_npy",
-    **dict.fromkeys([".las", ".laz"], "clouds.read_las"),
+    ".npy": "npy.read_npy",
+    **dict.fromkeys([".las", ".laz"], "las.read_las"),
+    ".e57": "e57.read_e57",
+}
+TAKE_COLUMNS = ("tables.read_text", "npy.read_npy")
+CONVERSIONS = {
+    ".fbx .dae .3ds .blend .usd .usda .usdc .usdz .x3d .wrl": "Export it as GLB from Blender",
+    ".rcp .rcs": "Export it as E57 from ReCap",
+    ".fls .fws .lsproj .lgs .lgsx .zfs .rxp .tzf": "Export it as E57 from the scanner's software",
+    ".ptx .bin .vtk .dxf .sbf .drc": "Save it as PLY from CloudCompare",
+    ".ifc": "Convert it to GLB with IfcOpenShell's IfcConvert",
+    ".rvt .skp .dwg .3dm .step .stp .iges .igs": "Export it as OBJ from the program that made it",
+    ".xls .xlsx .ods": "Save it as CSV",
+    ".zip .gz .7z .rar .tar .bz2 .xz": "Unpack it first",
+    ".npz .h5 .hdf5 .mat .pkl .pt .pth": "Save its points with numpy.save, a row for each",
+    ".bag .mcap .db3": "Save its clouds as PCD with pcl_ros",
+    ".splat .spz .ksplat .sog": "Export it as an uncompressed PLY from SuperSplat",
 }
 NOT_SCANS = ("readme", "license", "classes")
 
@@ -42,25 +60,48 @@ def reading(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is truncated or damaged: {cause}") from None
 
 
-def read_scan(path: str | Path, units: str | None = None, up: str | None = None) -> Scan:
+def read_scan(
+    path: str | Path,
+    units: str | None = None,
+    up: str | None = None,
+    columns: str | Sequence[str] | None = None,
+) -> Scan:
     """Reads a mesh or a cloud, keeping its vertices' order and coordinates. Polygons become triangles.
 
-    `units` and `up` say how to understand those coordinates. Without them, the scan's `unit` and
-    `up` are what the file states, or else None.
+    Args:
+        path: A file in any of the formats, which its extension names.
+        units: m, cm, mm, ft or in. Without it, the scan's `unit` is what the file states, or None.
+        up: The axis that points up, such as "z" or "-y"; likewise.
+        columns: The names of a text or NPY file's columns from the left, as in "id,x,y,z". They
+            replace those of its header. Other formats ignore this.
     """
+    if isinstance(columns, str):
+        columns = re.split(r"\s*,\s*|\s+", columns.strip())
     path = Path(path)
     if units not in (None, *UNITS):
         raise InputError(f"units must be one of {', '.join(UNITS)}, not {units}")
     with reading(path):
         if not path.stat().st_size:
             raise InputError(f"{path} is empty")
-        if path.suffix.lower() not in READERS:
-            raise InputError(f"{path} is not a scan: the formats are {' '.join(READERS)}")
-        module, reader = READERS[path.suffix.lower()].split(".")
-        scan = getattr(import_module(f"o3d_picasso.io.{module}"), reader)(path)
+        if not (reader := READERS.get(path.suffix.lower())):
+            raise InputError(f"{path} is not a scan that can be read. {how_to_convert(path)}")
+        module, function = reader.split(".")
+        options = {"columns": columns} if columns and reader in TAKE_COLUMNS else {}
+        with np.errstate(all="ignore"):  # files may hold NaN and infinities anywhere
+            scan = getattr(import_module(f"o3d_picasso.io.{module}"), function)(path, **options)
     if not len(scan.points):
         raise InputError(f"{path} has no vertices")
+    scan = without_paint(scan)
     return replace(scan, name=str(path), unit=UNITS.get(units or "", scan.unit), up=up or scan.up)
+
+
+def how_to_convert(path: Path) -> str:
+    """Advice for a file in a format that we do not read."""
+    known = (
+        advice for kinds, advice in CONVERSIONS.items() if path.suffix.lower() in kinds.split()
+    )
+    advice = next(known, "CloudCompare and MeshLab convert most others to PLY")
+    return f"{advice}. The formats are {' '.join(READERS)}"
 
 
 def scans_in(folder: Path) -> list[Path]:

@@ -1,69 +1,13 @@
-"""glTF, STL and OFF."""
+"""STL and OFF."""
 
-import json
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from jaxtyping import Float32
 
-from o3d_picasso.errors import InputError
-from o3d_picasso.io.columns import fans, sample_texture, unit_colors
+from o3d_picasso.io.columns import unit_colors
+from o3d_picasso.io.polygons import triangulate
 from o3d_picasso.io.scan import Scan
-
-COMPRESSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
-
-
-def read_gltf(path: Path) -> Scan:
-    """Every mesh and cloud in the scene, where its node puts it."""
-    import trimesh  # slow to import
-
-    with path.open("rb") as file:
-        start = file.read(20)
-        is_binary = start.startswith(b"glTF")
-        text = (
-            file.read(int.from_bytes(start[12:16], "little")) if is_binary else start + file.read()
-        )
-    if is_binary and path.stat().st_size < int.from_bytes(start[8:12], "little"):
-        raise ValueError("it is shorter than its header says")
-    if compressed := set(json.loads(text).get("extensionsRequired", ())) & set(COMPRESSIONS):
-        raise InputError(f"{path} uses {compressed.pop()}: export it without compression")
-    scene = trimesh.load_scene(path, process=False)
-    points, faces, colors = [np.empty((0, 3))], [np.empty((0, 3), int)], []
-    order = {name: number for number, name in enumerate(scene.geometry)}  # the file's
-    placed = [scene.graph[node] for node in reversed(scene.graph.nodes_geometry)]
-    for matrix, name in sorted(placed, key=lambda node: order[node[1]]):
-        if isinstance(part := scene.geometry[name], trimesh.Trimesh | trimesh.PointCloud):
-            triangles = getattr(part, "faces", faces[0]) + sum(map(len, points))
-            faces.append(triangles[:, ::-1] if np.linalg.det(matrix) < 0 else triangles)
-            points.append(part.vertices @ matrix[:3, :3].T + matrix[:3, 3])
-            colors.append(_colors(part.visual, len(part.vertices)))
-    scan = Scan(
-        np.concatenate(points),
-        np.concatenate(faces) if any(map(len, faces)) else None,
-        up="y",
-        unit=1.0,
-    )
-    if any(part is not None for part in colors):
-        grey = (np.full(part.shape, 0.5) for part in points[1:])
-        filled = [a if b is None else b for a, b in zip(grey, colors, strict=True)]
-        scan.colors = np.concatenate(filled).astype(np.float32)
-    return scan
-
-
-def _colors(visual: Any, count: int) -> Float32[np.ndarray, "N 3"] | None:
-    if visual.kind != "texture":
-        given: Any = visual.vertex_colors if visual.kind == "vertex" else ()
-        return unit_colors(given[:, :3]) if len(given) else None
-    factors = []  # glTF multiplies whichever of these there are
-    if (image := getattr(visual.material, "baseColorTexture", None)) and visual.uv is not None:
-        factors.append(sample_texture(image, visual.uv))
-    if "color" in visual.vertex_attributes:
-        factors.append(unit_colors(np.asarray(visual.vertex_attributes["color"])[:, :3]))
-    if (tint := getattr(visual.material, "baseColorFactor", None)) is not None:
-        factors.append(np.tile(tint[:3] / 255, (count, 1)))
-    return np.prod(factors, 0) if factors else None
 
 
 def read_stl(path: Path) -> Scan:
@@ -82,6 +26,7 @@ def read_stl(path: Path) -> Scan:
 
 
 def read_off(path: Path) -> Scan:
+    """With or without colours and normals."""
     from o3d_picasso.io.text import numbers, table
 
     content = re.sub(rb"#.*", b"", path.read_bytes())
@@ -103,4 +48,5 @@ def read_off(path: Path) -> Scan:
     )
     if len(corners) != sides.sum():
         raise ValueError("a face lacks some of its corners")
-    return Scan(rows[:, :3].copy(), corners[fans(sides)[0]] if polygons else None, colors)
+    faces = triangulate(rows[:, :3], corners, sides)[0] if polygons else None
+    return Scan(rows[:, :3].copy(), faces, colors)

@@ -1,6 +1,5 @@
 """Wavefront OBJ. Other readers split, reorder or drop its vertices, which results must match."""
 
-import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from jaxtyping import Float, Float32, Int
-from PIL import Image
 
-from o3d_picasso.io.columns import fans, sample_texture, unit_colors
+from o3d_picasso.console import warn
+from o3d_picasso.io.columns import unit_colors
+from o3d_picasso.io.polygons import triangulate
 from o3d_picasso.io.scan import Scan
-
-log = logging.getLogger(__name__)
+from o3d_picasso.io.textures import beside, sample_file, vertex_colors
 
 MAP_OPTION = re.compile(r"^(?:-\w+(?:\s+(?:on|off|[-+.\d]+)(?=\s))+\s+)*")
 
@@ -69,48 +68,42 @@ def read_obj(path: Path) -> Scan:
         )
     corners, lines = pc.split_pattern(faces.flatten(), "/"), face_lines.repeat(sides)
     index = _indices(pc.list_element(corners, 0), lines, vertex_lines)
-    scan = Scan(_floats(vertices, 0, 3), index[fans(sides)[0]] if len(sides) else None)
+    points = _floats(vertices, 0, 3)
+    scan = Scan(points, triangulate(points, index, sides)[0] if len(sides) else None)
     if len(vertices) and _lengths(vertices).min() >= 6:
         scan.colors = unit_colors(_floats(vertices, 3, 6))
     elif len(sides) and (libraries := file.texts("mtllib").values()):
         try:
-            materials = {
-                k: v for name in libraries for k, v in _materials(_beside(path, name)).items()
-            }
-            paints = _paints(file, materials, corners, lines)
+            materials = {k: v for name in libraries for k, v in _materials(path, name).items()}
+            paints = _paints(path, file, materials, corners, lines)
         except OSError as error:
-            log.warning(f"{path} is read without colours: {error}")
+            warn(f"{path} is read without colours: {error}")
         else:
             if paints is not None:
-                sums = np.column_stack([np.bincount(index, c, len(vertices)) for c in paints.T])
-                uses = np.bincount(index, minlength=len(vertices)).clip(min=1)
-                scan.colors = (sums / uses[:, None]).astype(np.float32)
+                scan.colors = vertex_colors(index, paints, len(vertices))
     return scan
 
 
-def _beside(path: Path, name: str) -> Path:
-    return path.parent / name.strip('"').replace("\\", "/")
-
-
-def _materials(path: Path) -> dict[str, Path | list[float]]:
-    """Each material's texture, or else its colour."""
-    file, found = Statements(path), dict[str, Path | list[float]]()
+def _materials(path: Path, library: str) -> dict[str, str | list[float]]:
+    """Each material's texture, named from the OBJ's folder, or else its colour."""
+    place = beside(path, library)
+    file, found = Statements(place), dict[str, str | list[float]]()
     names = file.texts("newmtl")
     for keyword in "Kd", "map_Kd":
         for line, text in file.texts(keyword).items():
             name = names[max(start for start in names if start < line)]
-            is_map = keyword == "map_Kd"
-            found[name] = (
-                _beside(path, MAP_OPTION.sub("", text))
-                if is_map
-                else [*map(float, text.split() * 3)][:3]
-            )
+            if keyword == "map_Kd":
+                folder = place.parent.relative_to(path.parent.resolve())
+                found[name] = str(folder / MAP_OPTION.sub("", text).strip('"'))
+            else:
+                found[name] = [*map(float, text.split() * 3)][:3]
     return found
 
 
 def _paints(
+    path: Path,
     file: Statements,
-    materials: dict[str, Path | list[float]],
+    materials: dict[str, str | list[float]],
     corners: Any,
     lines: Int[np.ndarray, "K"],
 ) -> Float32[np.ndarray, "K 3"] | None:
@@ -122,13 +115,12 @@ def _paints(
     span, paints = np.searchsorted(list(used), lines), np.full((len(lines), 3), 0.5, np.float32)
     for name in present:
         own, material = (names == name)[span], materials[name]
-        if not isinstance(material, Path):
+        if not isinstance(material, str):
             paints[own] = material
             continue
         own &= _lengths(corners) > 1
         words = pc.list_element(corners.filter(own), 1)
         own[own] = mapped = pc.not_equal(words, "").to_numpy(zero_copy_only=False)
         uv = _floats(uvs.take(_indices(words.filter(mapped), lines[own], uv_lines)), 0, 2)
-        with Image.open(material) as image:
-            paints[own] = sample_texture(image, uv)
+        paints[own] = sample_file(beside(path, material), uv)
     return paints

@@ -5,17 +5,21 @@ The permissively licensed readers drop such properties, or refuse binary polygon
 
 import re
 import struct
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from o3d_picasso.io.columns import fans, from_columns, named
+from o3d_picasso.console import warn
+from o3d_picasso.io.columns import from_columns, ids, ids_by_another_name, named
 from o3d_picasso.io.comments import from_comments, is_ours
 from o3d_picasso.io.files import start_of
 from o3d_picasso.io.ply_writer import PLY_TYPES
+from o3d_picasso.io.polygons import triangulate, unstrip
 from o3d_picasso.io.scan import Scan
 
+UV_NAMES = (("s", "t"), ("u", "v"), ("texture_u", "texture_v"), ("texture_s", "texture_t"))
 CODES = {name: code for code, name in PLY_TYPES.items()}  # other names, such as int32, are NumPy's
 ORDERS: dict[str, Any] = {"binary_little_endian": "<", "binary_big_endian": ">", "ascii": "="}
 
@@ -28,6 +32,7 @@ class Property(NamedTuple):
 
 
 def read_ply(path: Path) -> Scan:
+    """ASCII or binary, with polygons or triangle strips."""
     content = path.read_bytes()
     end = re.search(rb"(?m)^[ \t]*end_header[ \t]*\r?\n", content[:1_000_000])
     if not end or not content[:20].lstrip(b"\xef\xbb\xbf \r\n").lower().startswith(b"ply"):
@@ -41,17 +46,46 @@ def read_ply(path: Path) -> Scan:
     elements, at = {}, 0
     for name, count, properties in layout:
         elements[name], at = _element(body, at, count, properties) if count else ({}, at)
-    if is_text and at < len(body):
+    if at < len(body) and (is_text or bytes(body[at:]).strip(b"\0 \t\r\n")):
         raise ValueError("it has more values than its header declares")
 
-    found = from_comments(_comments(header), _has_confidences(header))
-    if face := elements.get("face"):
+    vertex, face = elements.get("vertex", {}), elements.get("face", {})
+    scan = from_columns(vertex, **from_comments(_comments(header), _has_confidences(header)))
+    if face:
         sides, corners = face.get("vertex_indices") or face["vertex_index"]
-        triangles, polygon = (None, slice(None)) if (sides == 3).all() else fans(sides)
-        found["faces"] = corners.reshape(-1, 3) if triangles is None else corners.ravel()[triangles]
-        if (labels := named(face, "label")) is not None:
-            found["face_labels"] = labels[polygon]
-    return from_columns(elements.get("vertex", {}), **found)
+        faces, polygon = triangulate(scan.points, corners.ravel(), sides)
+        labels = named(face, "label")
+        labels = ids_by_another_name(face, "label") if labels is None else ids(labels)
+        scan = replace(scan, faces=faces, face_labels=None if labels is None else labels[polygon])
+    elif strips := elements.get("tristrips"):
+        lengths, corners = strips["vertex_indices"]
+        scan = replace(scan, faces=unstrip(corners.ravel(), lengths))
+    # MeshLab saves plain white vertices beside a texture.
+    names = re.findall(r"(?im)^comment\s+TextureFile\s+(.+)", header)
+    if names and (scan.colors is None or (scan.colors == scan.colors[:1]).all()):
+        try:
+            _apply_textures(scan, face, path, names)
+        except OSError as error:
+            warn(f"{path} is read without its texture: {error}")
+    return scan
+
+
+def _apply_textures(scan: Scan, face: dict[str, Any], path: Path, names: list[str]) -> None:
+    """Colours the vertices by the texture coordinates of their faces, or else by their own."""
+    from o3d_picasso.io.textures import beside, sample_file, vertex_colors
+
+    if "texcoord" in face:
+        sides, corners = face.get("vertex_indices") or face["vertex_index"]
+        is_mapped = face["texcoord"][0] > 0
+        corners = corners.ravel()[is_mapped.repeat(sides)].astype(np.intp)
+        images = face.get("texnumber", np.zeros(len(sides)))[is_mapped].repeat(sides[is_mapped])
+        uv, colors = face["texcoord"][1].reshape(-1, 2), np.full((len(corners), 3), 0.5)
+        for number, name in enumerate(names):
+            colors[images == number] = sample_file(beside(path, name), uv[images == number])
+        scan.colors = vertex_colors(corners, colors, len(scan.points))
+    elif pair := next((pair for pair in UV_NAMES if set(pair) <= set(scan.attributes)), None):
+        uv = np.column_stack([scan.attributes[name] for name in pair])
+        scan.colors = sample_file(beside(path, names[0]), uv)
 
 
 def is_prediction(path: Path) -> bool:
@@ -115,7 +149,7 @@ def _element(
             column = column.astype(
                 np.int64 if each.declared.kind != "f" else "f8" if wide else each.declared
             )
-        columns[each.name] = (lengths[i], column) if each.length else column
+        columns[each.name] = (lengths[i].astype(np.int64), column) if each.length else column
     return columns, at
 
 

@@ -72,6 +72,7 @@ class Scan:
     # A file's other numeric columns, such as intensity, by lower-case name. Each has shape [N].
     attributes: dict[str, np.ndarray] = field(default_factory=dict)
     notes: dict[str, Any] = field(default_factory=dict)  # small JSON values, kept in saved files
+    header: Any = None  # a LAS file's, so that a result can be written with it
 
     def __post_init__(self) -> None:
         is_single = np.asarray(self.points).dtype == np.float32

@@ -14,11 +14,10 @@ from o3d_picasso.data.frames import bounds, in_frame
 from o3d_picasso.data.resample import merge_vertices
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
-from o3d_picasso.io.palette import GREY, Color, class_colors, group_colors
+from o3d_picasso.io.palette import GREY, Color, class_colors, class_names_of, group_colors
 
 RIGHT, WRONG = (0.72, 0.84, 0.72), (0.9, 0.1, 0.1)
 LEVELS, STRIDE = 4, 4
-MOST_CLASSES = 2**16
 ROOM_HEIGHT, CUT = 1.9, 0.75  # a scan this high, in metres, is cut at this share of its height
 
 
@@ -31,18 +30,6 @@ class Layer:
 
 
 Layers = Mapping[str, Callable[[], Layer]]
-
-
-def class_names_of(scan: Scan) -> list[str]:
-    labels = scan.vertex_labels()
-    if labels.max() >= MOST_CLASSES:
-        raise InputError(
-            f"{scan.name} has the label {labels.max()}: labels must be below {MOST_CLASSES}"
-        )
-    return [
-        *scan.class_names,
-        *(f"class {n}" for n in range(len(scan.class_names), labels.max() + 1)),
-    ]
 
 
 def layers_of(scan: Scan, truth: Scan | None = None) -> Layers:
