@@ -1,11 +1,9 @@
-"""ScanNet v2, as downloaded or as Open3D-ML's preprocessing leaves it."""
+"""ScanNet v2 and ScanNet200, as downloaded or as Open3D-ML's preprocessing leaves it."""
 
-import csv
 import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal
@@ -14,21 +12,22 @@ import numpy as np
 from jaxtyping import Float, Int, Int32
 
 from o3d_picasso.data.datasets.base import DatasetSettings, ScanDataset
+from o3d_picasso.data.datasets.scannet_classes import (
+    CATEGORIES,
+    SCANNET20,
+    SCANNET200,
+    STRUCTURE,
+    category_ids,
+    scannet200,
+)
 from o3d_picasso.data.datasets.submission import write_submission
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan, read_scan
 from o3d_picasso.io.formats import reading
 
-CLASSES = {
-    **{1: "wall", 2: "floor", 3: "cabinet", 4: "bed", 5: "chair", 6: "sofa", 7: "table", 8: "door"},
-    **{9: "window", 10: "bookshelf", 11: "picture", 12: "counter", 14: "desk", 16: "curtain"},
-    **{24: "refrigerator", 28: "shower curtain", 33: "toilet", 34: "sink", 36: "bathtub"},
-    39: "otherfurniture",
-}  # by NYU40 id
 STRAY_IDS = (50, 149)  # three scenes of v2 have these, by mistake
 MESH, LABELS, META = "_vh_clean_2.ply", "_vh_clean_2.labels.ply", ".txt"
 SEGMENTS, OBJECTS = "_vh_clean_2.0.010000.segs.json", ".aggregation.json"
-CATEGORIES = "scannetv2-labels.combined.tsv"
 ARRAYS = ("_vert.npy", "_sem_label.npy", "_ins_label.npy")
 
 
@@ -36,6 +35,7 @@ ARRAYS = ("_vert.npy", "_sem_label.npy", "_ins_label.npy")
 class ScannetSettings(DatasetSettings):
     test_split: Literal["test", "val"] = "test"
     align: bool = True
+    benchmark: Literal["scannet", "scannet200"] = "scannet"
 
 
 class ScannetMesh(ScanDataset):
@@ -44,7 +44,6 @@ class ScannetMesh(ScanDataset):
     Settings = ScannetSettings
     settings: ScannetSettings
     expected = f"scans/scene0000_00/scene0000_00{MESH}, or Open3D-ML's scene0000_00{ARRAYS[0]}"
-    class_names = tuple(CLASSES.values())
 
     def __init__(self, **given: Any) -> None:
         super().__init__(**given)
@@ -62,6 +61,13 @@ class ScannetMesh(ScanDataset):
                 self.scenes[name] = path.with_name(name)
         if not self.scenes or not self.split("all"):
             raise InputError(f"{self.root} holds no scene of ScanNet: expected {self.expected}")
+        self.is_200, self.classes = self.settings.benchmark == "scannet200", SCANNET20
+        if self.is_200:
+            self.classes = scannet200(self._official(CATEGORIES))
+            self.class_groups = {
+                group: [self.classes[number] for number in ids] for group, ids in SCANNET200.items()
+            }
+        self.class_names = tuple(self.classes.values())
 
     def paths(self, split: str) -> list[Path]:
         split = self.settings.test_split if split == "test" else split
@@ -100,26 +106,25 @@ class ScannetMesh(ScanDataset):
         return [file for file in files if file.exists()]
 
     def read(self, path: Path) -> Scan:
-        scan = self._read_raw(path) if _file(path, MESH).exists() else _read_arrays(path)
+        is_raw = _file(path, MESH).exists()
+        if self.is_200 and not is_raw:
+            raise InputError(
+                f"{_file(path, ARRAYS[0])} has only NYU40 labels: ScanNet200 needs the raw download"
+            )
+        scan = self._read_raw(path) if is_raw else _read_arrays(path)
         if scan.labels is not None:
-            if len(
-                strays := np.setdiff1d(
-                    scan.labels[(scan.labels > 40) | (scan.labels < 0)], STRAY_IDS
-                )
-            ):
-                raise InputError(
-                    f"{path} has the label {strays[-1]}, which is no NYU40 id: this is ScanNet v1."
-                    " Download v2"
-                )
-            table = np.full(max(STRAY_IDS) + 1, -1, np.int32)
-            table[list(CLASSES)] = range(len(CLASSES))
+            if not self.is_200:
+                _check_version(path, scan.labels)
+            table = np.full(max(scan.labels.max(), *self.classes) + 1, -1, np.int32)
+            table[list(self.classes)] = range(len(self.classes))
             scan.labels = table[scan.labels]
             if scan.instances is not None:
-                scan.instances[np.isin(scan.labels, (0, 1))] = -1  # wall and floor
+                structure = [self.class_names.index(name) for name in STRUCTURE]
+                scan.instances[np.isin(scan.labels, structure)] = -1
         return scan
 
     def _read_raw(self, scene: Path) -> Scan:
-        """Labels are still NYU40 ids."""
+        """Labels are still the benchmark's ids."""
         scan = read_scan(_file(scene, MESH))
         columns: dict[str, Any] = {}
         if (path := _file(scene, SEGMENTS)).exists():
@@ -128,42 +133,50 @@ class ScannetMesh(ScanDataset):
                     json.loads(path.read_bytes())["segIndices"], np.int32
                 )
             if (objects := _file(scene, OBJECTS)).exists():
-                ids = _category_ids(self._official(CATEGORIES), "nyu40id")
+                ids = category_ids(self._official(CATEGORIES), "id" if self.is_200 else "nyu40id")
                 found = _objects(objects, columns["superpoints"], ids)
                 columns["instances"], columns["labels"] = found
         if (path := _file(scene, LABELS)).exists():
-            columns["labels"] = read_scan(path).labels
+            if not self.is_200:
+                columns["labels"] = read_scan(path).labels
+            elif "labels" not in columns:
+                raise InputError(
+                    f"ScanNet200's labels come from {_file(scene, OBJECTS)} and"
+                    f" {_file(scene, SEGMENTS).name}: download both"
+                )
         if self.settings.align and (matrix := _alignment(_file(scene, META))) is not None:
             columns["points"] = (scan.points @ matrix[:3, :3].T + matrix[:3, 3]).astype(np.float32)
         return Scan(**vars(scan) | columns)
 
     def submit(self, predictions: Sequence[Path]) -> list[Path]:
-        return write_submission(predictions, {name: number for number, name in CLASSES.items()})
+        return write_submission(
+            predictions, {name: number for number, name in self.classes.items()}
+        )
 
 
 def _file(scene: Path, ending: str) -> Path:
     return scene.with_name(scene.name + ending)
 
 
-@cache
-def _category_ids(table: Path, column: str) -> dict[str, int]:
-    """The id in `column` of each name that the annotators gave."""
-    with reading(table), table.open(newline="", encoding="utf-8") as file:
-        rows = csv.DictReader(file, delimiter="\t")
-        return {row["raw_category"]: int(row[column]) for row in rows}
+def _check_version(scene: Path, labels: Int[np.ndarray, "N"]) -> None:
+    if len(strays := np.setdiff1d(labels[(labels > 40) | (labels < 0)], STRAY_IDS)):
+        raise InputError(
+            f"{scene} has the label {strays[-1]}, which is no NYU40 id: this is ScanNet v1."
+            " Download v2"
+        )
 
 
 def _objects(
-    path: Path, segments: Int[np.ndarray, "N"], category_ids: Mapping[str, int]
+    path: Path, segments: Int[np.ndarray, "N"], class_ids: Mapping[str, int]
 ) -> tuple[Int32[np.ndarray, "N"], Int32[np.ndarray, "N"]]:
-    """Each vertex's object and its NYU40 id. A segment that is listed twice goes to the later."""
+    """Each vertex's object and its class's id. A segment that is listed twice goes to the later."""
     ids, position = np.unique(segments, return_inverse=True)
     found = np.full((len(ids), 2), [-1, 0], np.int32)
     with reading(path):
         for group in json.loads(path.read_bytes())["segGroups"]:
             found[np.isin(ids, group["segments"])] = (
                 group["objectId"],
-                category_ids.get(group["label"], 0),
+                class_ids.get(group["label"], 0),
             )
     return found[position, 0], found[position, 1]
 
