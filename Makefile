@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# Open3D's wheel lacks run_pipeline.py, so its tests need a checkout of Open3D-ML.
+CHECKOUTS := $(OPEN3D_ML_ROOT) Open3D-ML ../Open3D-ML ../shared/Open3D-ML $(HOME)/Open3D-ML
+OPEN3D_ML_SCRIPT ?= $(firstword $(wildcard $(CHECKOUTS:%=%/scripts/run_pipeline.py)))
+
 .PHONY: setup demo test bench
 
 setup:
@@ -15,7 +19,8 @@ test:
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OPEN3D_ML_SCRIPT="$(abspath $(OPEN3D_ML_SCRIPT))" $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	@test -n "$(OPEN3D_ML_SCRIPT)" || echo "NOT TESTED: Open3D-ML's run_pipeline.py. Clone Open3D-ML beside this folder, or set OPEN3D_ML_SCRIPT."
 
 bench:
 	@$(PYTHON) tools/setup_env.py bench

@@ -89,8 +89,14 @@ def _normalised(kind: Any, values: Any, section: str) -> dict[str, Any]:
             value = _as_list(str(value))
         elif isinstance(value, int | float) and str in (kinds[key], *get_args(kinds[key])):
             value = str(value)  # the script turns a folder named 2027 into a number
+        elif isinstance(value, list | tuple) and _takes_words(kinds[key]):
+            value = [str(item) if isinstance(item, int) else item for item in value]
         result[key] = value
     return result
+
+
+def _takes_words(kind: Any) -> bool:
+    return tuple[str, ...] in (kind, *get_args(kind))
 
 
 def _takes_list(kind: Any) -> bool:

@@ -164,3 +164,15 @@ def write_stock_s3dis(root, class_names, areas=(1, 3, 5)):
             pickle.dumps([np.r_[rows, [[np.nan] * 7]], boxes])
         )
     return root
+
+
+def write_custom3d(root):
+    """Its test arrays have no labels, and it has nine classes."""
+    for seed, split in enumerate(["train", "val", "test"]):
+        scan = room(seed)
+        (root / split).mkdir(parents=True)
+        labels = [scan.labels % 9] * (split != "test")
+        np.save(
+            root / split / f"{seed}.npy", np.column_stack([scan.points, *labels, bytes_of(scan)])
+        )
+    return root

@@ -319,3 +319,40 @@ def test_six_folds_are_pooled_by_one_command(tmp_path, capsys):
     ]
     pooled = json.loads((logs / "PicassoNet_S3DISMesh_torch/metrics.json").read_text())
     assert len(hits) == 6 and pooled["oa"] == pytest.approx(np.concatenate(hits).mean())
+
+
+def test_scannet200_has_its_classes_its_groups_and_its_submission(scannet):
+    dataset, scan = ScannetMesh(scannet, benchmark="scannet200"), layouts.room(0)
+    names, groups = dataset.class_names, dataset.reader.class_groups
+    assert names[:3] == ("wall", "chair", "floor") and names[-1] == "mattress"
+    assert [len(groups[key]) for key in ("head", "common", "tail")] == [66, 68, 66]
+    assert sorted(name for group in groups.values() for name in group) == sorted(set(names))
+    data, raw = first(dataset), np.where(layouts.annotated(scan), layouts.RAW[scan.labels], "none")
+    assert (np.array([*names, "none"])[data["label"]] == raw).all()
+    assert ((data["instance"] < 0) == np.isin(raw, ["wall", "floor", "none"])).all()
+
+    path = next(scannet.glob("scans/scene0011_00/*.aggregation.json"))
+    path.write_text(path.read_text().replace('"ceiling"', '"plunger"'))
+    options = ["--dataset.name=ScannetMesh", "--dataset.benchmark=scannet200", *SHORT]
+    run = run_for(scannet, "sstnet_solids", *options, "--dataset.test_split=val")
+    run.train()
+    scores = run.test()
+    ious = [scores["per_class"][name]["iou"] for name in groups["head"]]
+    assert scores["head_miou"] == pytest.approx(
+        np.mean([each for each in ious if each is not None])
+    )
+    assert scores["tail_miou"] == scores["per_class"]["plunger"]["iou"] is not None
+    assert scores["common_miou"] is None and "head_ap" in scores
+    ids = np.array(list(run.dataset.classes))
+    assert ids[[names.index(name) for name in ("chair", "floor", "plunger")]].tolist() == [
+        2,
+        3,
+        300,
+    ]
+    with zipfile.ZipFile(run.logs / "predictions/submission_semantic.zip") as archive:
+        submitted = np.array(archive.read("scene0011_00.txt").split(), int)
+    assert (submitted == ids[read_scan(run.logs / "predictions/scene0011_00.ply").labels]).all()
+
+    next(scannet.glob("scans/scene0000_00/*.aggregation.json")).unlink()
+    with pytest.raises(InputError, match="ScanNet200's labels come from"):
+        first(dataset)

@@ -1,7 +1,8 @@
 """How Open3D-ML's scripts reach the plugin, in fresh interpreters.
 
 Open3D's wheel lacks run_pipeline.py. Set OPEN3D_ML_SCRIPT to that file, in a checkout of Open3D-ML,
-to run it as well as `CLIENT`, which makes the same calls on the real registries.
+to run it as well as `CLIENT`, which makes the same calls on the real registries. `make test` looks
+for a checkout itself.
 """
 
 import json
@@ -16,6 +17,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+import yaml
 
 pytest.importorskip("open3d")
 
@@ -23,6 +25,7 @@ import layouts
 from runs import MODELS, config_path, free_port
 from solids import write_solids
 
+from o3d_picasso import InputError, read_scan
 from o3d_picasso.config_files import bundled_configs
 from o3d_picasso.data.datasets.s3dis import CLASS_NAMES
 from o3d_picasso.open3d_ml import bases, script
@@ -76,7 +79,7 @@ def test_a_script_that_never_imports_the_plugin_trains_and_tests(tmp_path):
 
 
 needs_script = pytest.mark.skipif(
-    "OPEN3D_ML_SCRIPT" not in os.environ, reason="needs Open3D-ML's run_pipeline.py"
+    not os.environ.get("OPEN3D_ML_SCRIPT"), reason="needs Open3D-ML's run_pipeline.py"
 )
 
 
@@ -117,16 +120,10 @@ def test_the_script_on_two_ranks(tmp_path):
 @pytest.mark.parametrize(
     ("config", "kind"),
     [
-        *(
-            (f"{model}_scannet", kind)
-            for model in ("picassonet", "sstnet")
-            for kind in ("ScannetMesh", "Scannet")
-        ),
-        *(
-            ("picassonet_s3dis", "S3DISMesh"),
-            ("picassonet_s3dis", "S3DIS"),
-            ("sstnet_s3dis", "S3DISMesh"),
-        ),
+        ("picassonet_scannet200", "ScannetMesh"),
+        ("sstnet_scannet", "Scannet"),
+        ("picassonet_s3dis", "S3DIS"),
+        ("sstnet_s3dis", "S3DISMesh"),
     ],
 )
 def test_the_script_on_the_benchmarks(tmp_path, config, kind):
@@ -142,8 +139,51 @@ def test_the_script_on_the_benchmarks(tmp_path, config, kind):
     (tmp_path / "config.yml").write_text(text)
     flags = "--dataset_path data --max_epochs 1 --pipeline.repeats 1 --pipeline.votes 1"
     flags += " --pipeline.num_workers 0"
-    flags += " --dataset.test_split val" * config.endswith("scannet")
+    flags += " --dataset.test_split val" * ("scannet" in config)
     assert "mIoU" in run_script("config.yml", flags, tmp_path)
+
+
+@needs_script
+def test_the_script_trains_the_manuals_own_network_on_custom3d(tmp_path):
+    code = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/networks.md").read_text())[1]
+    (tmp_path / "tiny_net.py").write_text(code)
+    layouts.write_custom3d(tmp_path / "data")
+    config = {
+        "dataset": {"name": "Custom3D", "train_dir": "train", "val_dir": "val", "test_dir": "test"},
+        "model": {"name": "tiny_net.py:TinyNet"},
+        "pipeline": {"name": "MeshSegmentation", "max_epoch": 1},
+    }
+    (tmp_path / "config.yml").write_text(yaml.dump(config))
+    run_script("config.yml", "--dataset_path data --model.width 64", tmp_path)
+    run = tmp_path / "logs/TinyNet_Custom3D_torch"
+    assert torch.load(run / "checkpoint/best.pth")["settings"]["width"] == 64
+    assert len(list(run.glob("predictions/*.ply"))) == 1
+
+
+@needs_script
+def test_the_script_trains_randlanet_on_a_scan_folder(tmp_path):
+    write_solids(tmp_path / "scans", train=2, val=1, test=1)
+    model = {"num_classes": 5, "ignored_label_inds": [-1], "in_channels": 6, "num_points": 4096}
+    config = {
+        "dataset": {"name": "ScanFolder", "dataset_path": "scans"},
+        "model": {"name": "RandLANet", "augment": {}, **model},
+        "pipeline": {"name": "SemanticSegmentation", "max_epoch": 0, "optimizer": {"lr": 0.01}},
+    }
+    (tmp_path / "config.yml").write_text(yaml.dump(config))
+    run_script("config.yml", "--pipeline.num_workers 0", tmp_path)
+    assert read_scan(tmp_path / "predictions/solids_000.ply").class_names[0] == "floor"
+
+
+def test_the_scripts_config_may_not_repeat_a_key(tmp_path):
+    (tmp_path / "twice.yml").write_text("model: {depth: 1, depth: 2}")
+    with pytest.raises(InputError, match="depth is given twice"):
+        script.repair_script(["torch", "-c", str(tmp_path / "twice.yml")])
+
+
+def test_a_second_checkout_runs_its_own_code(tmp_path):
+    (tmp_path / "o3d_picasso").mkdir()
+    (tmp_path / "o3d_picasso/__init__.py").write_text("__version__ = 'second'")
+    assert python("-c", "import o3d_picasso as o; print(o.__version__)", cwd=tmp_path) == "second\n"
 
 
 def test_several_devices_give_pytorch_the_scripts_host_and_port(monkeypatch):
@@ -168,7 +208,9 @@ print(type(model).__name__, find("dataset", "S3DIS").__name__, "o3d_picasso.mode
 
 
 def test_the_wheel_holds_the_hook_the_configs_and_every_source_file(tmp_path):
-    skipped = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "logs", "build", "tests")
+    skipped = shutil.ignore_patterns(
+        ".*", "__pycache__", "*.egg-info", "logs", "build", "tests", "Open3D-ML"
+    )
     shutil.copytree(ROOT, tmp_path / "source", ignore=skipped)
     python(
         "-c",

@@ -3,6 +3,7 @@
 import configparser
 import re
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -30,11 +31,14 @@ def here(tmp_path, monkeypatch):
     for name in "DISPLAY", "WAYLAND_DISPLAY":
         monkeypatch.delenv(name, raising=False)
     write_scan("room.ply", layouts.room(2))
-    for seed, split in enumerate(["train", "train", "test"]):
+    for seed, split in enumerate(["train", "train", "test", "val"]):
         write_scan(f"my_scans/{split}/{seed}.ply", layouts.room(seed + 1))
     Path("my_scans/classes.txt").write_text("\n".join(layouts.room(0).class_names))
     layouts.write_scannet(tmp_path / "ScanNet")
     layouts.write_s3dis(tmp_path / "S3DIS", range(1, 7))
+    layouts.write_custom3d(tmp_path / "my_arrays")
+    monkeypatch.setattr(registry, "MODELS", dict(registry.MODELS))
+    monkeypatch.setattr(sys, "path", list(sys.path))
     return tmp_path
 
 
@@ -67,8 +71,11 @@ def run(line, capsys):
     "page", [page for page in PAGES if "```" in page.read_text()], ids=lambda p: p.name
 )
 def test_a_pages_commands_and_examples_run(here, page, capsys):
-    for language, code in re.findall(r"```(sh|python)\n(.*?)```", page.read_text(), re.DOTALL):
-        if language == "python":
+    for language, code in re.findall(r"```(sh|python|yaml)\n(.*?)```", page.read_text(), re.DOTALL):
+        if file := re.match(r"# (\w+\.(py|yml))\n", code):
+            assert len(code.splitlines()) < 40
+            Path(file[1]).write_text(code)
+        elif language == "python":
             exec(code, {})
         for line in code.splitlines() if language == "sh" else ():
             run(line, capsys)
@@ -101,7 +108,9 @@ def test_every_option_and_config_is_in_the_manual():
 
 def test_every_bundled_config_is_valid(here):
     for name in bundled_configs():
-        folder = {"scannet": "ScanNet", "s3dis": "S3DIS"}.get(name.partition("_")[2], "my_scans")
+        folder = {"scannet": "ScanNet", "scannet200": "ScanNet", "s3dis": "S3DIS"}.get(
+            name.partition("_")[2], "my_scans"
+        )
         pipeline = build_run(read_config(name, {"dataset_path": folder}))
         assert pipeline.dataset.split("train"), name
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
+import torch
 from torch.utils.data import DataLoader, Dataset
 
 from o3d_picasso.data import cache
@@ -33,9 +34,16 @@ def workers_for(scans: int) -> int:
 
 def in_workers(work: Any, keys: Iterable[Any], workers: int, **options: Any) -> Generator[Any]:
     """`work[key]` for each key, in order. It returns any `InputError`, to be raised here intact."""
-    for result in DataLoader(
-        work, batch_size=None, sampler=keys, num_workers=workers, collate_fn=_unchanged, **options
-    ):
+    loader = DataLoader(
+        work,
+        batch_size=None,
+        sampler=keys,
+        num_workers=workers,
+        collate_fn=_unchanged,
+        generator=torch.Generator(),  # or it would draw from the caller's
+        **options,
+    )
+    for result in loader:
         if isinstance(result, InputError):
             raise result
         yield result

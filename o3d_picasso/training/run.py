@@ -246,7 +246,9 @@ class Run:
             for index in bar.track(ranks.share(range(len(paths))), description=title):
                 scan = self.dataset.checked(paths[index])
                 result = predict(index, scan)
-                scorer.add(renumbered(scan, labels, "the model has no such class"), result)
+                if scan.class_names != segmenter.class_names:
+                    scan = renumbered(scan, labels, "the model has no such class")
+                scorer.add(scan, result)
         return reduce(iadd, ranks.all_gather(scorer))
 
     def _paths(self, split: str) -> list[Path]:

@@ -5,13 +5,13 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Shaped
 
 from o3d_picasso.data.datasets.base import DatasetSettings, ScanDataset
 from o3d_picasso.data.labels import matching_labels, renumbered, zero_is_no_instance
 from o3d_picasso.errors import InputError
-from o3d_picasso.io import Scan, read_class_names, read_scan, scans_in
-from o3d_picasso.io.columns import named
+from o3d_picasso.io import Scan, read_classes, read_scan, scans_in
+from o3d_picasso.io.columns import ids, named
 from o3d_picasso.io.scan import FILE_COLUMNS
 
 FOLDERS = {
@@ -25,6 +25,7 @@ FOLDERS = {
 class FolderSettings(DatasetSettings):
     units: Literal["m", "cm", "mm", "ft", "in"] | None = None
     up: Literal["x", "y", "z", "-x", "-y", "-z"] | None = None
+    columns: tuple[str, ...] | None = None  # the names of a text file's columns, from the left
     label_field: str | None = None  # the column of the classes, if it has no usual name
     instance_field: str | None = None
     label_ids: tuple[int, ...] | None = None  # each class's number in the files
@@ -41,18 +42,24 @@ class ScanFolder(ScanDataset):
         super().__init__(**given)
         self._entries = {path.name.lower(): path for path in self.root.iterdir()}
         listing = self._entries.get("classes.txt", self.root / "classes.txt")
-        classes = dict(enumerate(read_class_names(listing)))
-        if (ids := self.settings.label_ids) is not None:
-            if not len(ids) == len(set(ids)) == len(classes):
+        classes = read_classes(listing)
+        if (numbers := self.settings.label_ids) is not None:
+            if not len(numbers) == len(set(numbers)) == len(classes):
                 raise InputError(
                     f"dataset.label_ids needs a different id for each of the {len(classes)}"
                     f" classes in {listing}"
                 )
-            classes = dict(zip(ids, classes.values(), strict=True))
-        kept = {number: name for number, name in classes.items() if not self._ignores(number, name)}
-        if not kept:
+            classes = dict(zip(numbers, classes.values(), strict=True))
+        ignored = self.settings.ignored_labels
+        self._ignored_numbers = {int(each) for each in ignored if _is_number(each)}
+        self._ignored_names = {each.casefold() for each in ignored if not _is_number(each)}
+        self._ignored_names |= {classes[n].casefold() for n in self._ignored_numbers & set(classes)}
+        self._listed = classes
+        self.class_names = tuple(
+            name for name in classes.values() if name.casefold() not in self._ignored_names
+        )
+        if not self.class_names:
             raise InputError(f"dataset.ignored_labels leaves none of the classes in {listing}")
-        self._listed, self.class_names = classes, tuple(kept.values())
 
     def paths(self, split: str) -> list[Path]:
         named: dict[str, Path] = {}
@@ -63,7 +70,7 @@ class ScanFolder(ScanDataset):
 
     def read(self, path: Path) -> Scan:
         settings = self.settings
-        scan = read_scan(path, settings.units, settings.up)
+        scan = read_scan(path, settings.units, settings.up, settings.columns)
         if settings.label_field:
             is_test = path.relative_to(self.root).parts[0].lower() in FOLDERS["test"]
             labels = _column(scan, settings.label_field, "label_field", required=not is_test)
@@ -82,18 +89,13 @@ class ScanFolder(ScanDataset):
         return scan
 
     def _with_our_labels(self, scan: Scan) -> Scan:
-        """A file's own class names say what its numbers mean, unless `label_ids` does."""
-        names = self._listed
-        if scan.class_names and self.settings.label_ids is None:
-            # A number past the header's list is a class that was added after the file was written.
-            in_header = {name.casefold() for name in scan.class_names}
-            names = {n: name for n, name in names.items() if name.casefold() not in in_header}
-            names |= enumerate(scan.class_names)
-        numbers = list(names)
-        matches = matching_labels(list(names.values()), self.class_names)
-        labels = {numbers[position]: label for position, label in matches.items()}
-        labels |= {number: -1 for number, name in names.items() if self._ignores(number, name)}
-        labels |= {int(each): -1 for each in self.settings.ignored_labels if _is_number(each)}
+        meanings = self._meanings(scan.class_names)
+        numbers, names = list(meanings), list(meanings.values())
+        labels = dict.fromkeys(self._ignored_numbers - set(numbers), -1)
+        labels |= {n: -1 for n, name in meanings.items() if name.casefold() in self._ignored_names}
+        labels |= {
+            numbers[i]: label for i, label in matching_labels(names, self.class_names).items()
+        }
         listed = ", ".join(f"{number} {name}" for number, name in self._listed.items())
         return renumbered(
             scan,
@@ -102,9 +104,18 @@ class ScanFolder(ScanDataset):
             " classes.txt or to dataset.ignored_labels, or number the classes with dataset.label_ids",
         )
 
-    def _ignores(self, number: int, name: str) -> bool:
-        ignored = {each.casefold() for each in self.settings.ignored_labels}
-        return str(number) in ignored or name.casefold() in ignored
+    def _meanings(self, header: tuple[str, ...]) -> dict[int, str]:
+        """The class that each number stands for, in a file whose header lists these names."""
+        # A class that the header lacks was added after the file was written.
+        in_header = {name.casefold() for name in header}
+        added = {n: name for n, name in self._listed.items() if name.casefold() not in in_header}
+        meanings = added | dict(enumerate(header))
+        if self.settings.label_ids is not None:  # which also says what became of a renamed class
+            known = {name.casefold() for name in self._listed.values()} | self._ignored_names
+            meanings |= {
+                n: name for n, name in added.items() if meanings[n].casefold() not in known
+            }
+        return meanings
 
     def reading(self) -> dict[str, Any]:
         own = {each.name for each in fields(FolderSettings)} - vars(DatasetSettings()).keys()
@@ -125,7 +136,7 @@ def _is_number(text: str) -> bool:
     return text.removeprefix("-").isdecimal()
 
 
-def _column(scan: Scan, name: str, option: str, required: bool) -> Float[np.ndarray, "N"] | None:
+def _column(scan: Scan, name: str, option: str, required: bool) -> Shaped[np.ndarray, "N"] | None:
     """The ids in a file's column, with -1 for NaN."""
     columns = {
         FILE_COLUMNS[key]: each for key, each in scan.columns().items() if key in FILE_COLUMNS
@@ -137,4 +148,4 @@ def _column(scan: Scan, name: str, option: str, required: bool) -> Float[np.ndar
             f"{scan.name} has no column {name}, which dataset.{option} names."
             f" Its columns besides positions and colours are: {', '.join(columns) or 'none'}"
         )
-    return column if column is None or column.dtype.kind != "f" else np.nan_to_num(column, nan=-1)
+    return None if column is None else ids(column)
