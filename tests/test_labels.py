@@ -111,10 +111,12 @@ def test_fields_and_text_columns_by_name(tmp_path):
         ("ccctf", [0, 0, 1, 2, 3], False),  # the first of two chairs
         ("cfff", [0, 1, 1, 1], False),
         ("cc", [0, 0], False),
+        ("--ccct", [-1, -1, 0, 0, 0, 1], False),
+        ("--ct", [0, 0, 1, 2], True),
     ],
 )
 def test_whether_instance_zero_is_an_object(labels, instances, is_none):
-    labels = np.array(["wfct".index(each) for each in labels])
+    labels = np.array(["-wfct".index(each) - 1 for each in labels])
     assert zero_is_no_instance(labels, np.array(instances)) == is_none
 
 

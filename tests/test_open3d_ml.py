@@ -35,12 +35,14 @@ def test_custom3d_from_the_command_line(tmp_path, capsys):
         )
     flags = ["-c", config_path(MODELS[0]), "--dataset.name=Custom3D", "--dataset_path=.", ONCE]
     flags += [f"--dataset.{split}_dir={split}" for split in ("train", "val", "test")]
-    assert main(["train", *flags]) == main(["test", *flags]) == 0
+    assert (
+        main(["train", *flags]) == main(["test", *flags, "--dataset.test_result_folder=out"]) == 0
+    )
     assert "nothing to score" in capsys.readouterr().out
     run = tmp_path / "logs/demo/PicassoNet_Custom3D_torch"
     segmenter = o3d_picasso.load(run / "checkpoint/best.pth")
     assert segmenter.model.attributes == ("feat_0", "feat_1") and len(segmenter.class_names) == 9
-    np.testing.assert_array_equal(read_scan(run / "predictions/3.ply").points, SCANS[3].points)
+    np.testing.assert_array_equal(read_scan("out/3.ply").points, SCANS[3].points)
 
 
 def test_semantic_kitti_keeps_its_classes_its_remission_and_its_submission(tmp_path):

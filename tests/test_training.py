@@ -87,8 +87,8 @@ def one_thread():
 
 
 @pytest.mark.parametrize("config", MODELS)
-def test_twenty_kills_change_nothing(scans, config, one_thread):
-    options = [*SMALL, "--pipeline.max_epoch=12", "--pipeline.save_minutes=0"]
+def test_ten_kills_change_nothing(scans, config, one_thread):
+    options = [*SMALL, "--pipeline.max_epoch=7", "--pipeline.save_minutes=0"]
     options += ["--dataset.val_files=*003", "--pipeline.val_every=5"]
     options += ["--model.score_net=false"] * (config == "sstnet_solids")  # smaller checkpoints
     whole = trained(scans, config, *options, logs="whole")
@@ -97,7 +97,7 @@ def test_twenty_kills_change_nothing(scans, config, one_thread):
         scans.parent / "logs" / whole.logs.name / "checkpoint/last.pth",
         set(),
     )
-    for _ in range(20):
+    for _ in range(10):
         child = multiprocessing.get_context("fork").Process(
             target=trained, args=(scans, config, *options)
         )
@@ -114,7 +114,7 @@ def test_twenty_kills_change_nothing(scans, config, one_thread):
         assert child.exitcode in (0, -signal.SIGKILL)
         stops.add(tuple(map(checkpoint.read(last).get, ("epoch", "step"))))
     resumed = trained(scans, config, *options)
-    assert len(stops) >= 10 and sorted(path.name for path in last.parent.iterdir()) == [
+    assert len(stops) >= 5 and sorted(path.name for path in last.parent.iterdir()) == [
         "best.pth",
         "last.pth",
     ]

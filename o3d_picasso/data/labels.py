@@ -42,9 +42,11 @@ def matching_labels(ours: Sequence[str], theirs: Sequence[str]) -> dict[int, int
 
 def zero_is_no_instance(labels: Int32[np.ndarray, "N"], instances: Int32[np.ndarray, "N"]) -> bool:
     """Whether a scan gives the id 0, and not -1, to what is no object."""
-    labels, instances = labels[labels >= 0], instances[labels >= 0]
-    if not len(labels) or instances.min() != 0:
+    if instances.min() != 0:
         return False
+    labels, instances = labels[labels >= 0], instances[labels >= 0]
+    if not (instances == 0).any():
+        return bool(len(labels))  # only what has no label has it
     sizes = np.bincount(labels)
     zeros = np.bincount(labels[instances == 0], minlength=len(sizes))
     has_others = zeros < sizes

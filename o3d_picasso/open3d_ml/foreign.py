@@ -25,7 +25,11 @@ class ForeignDataset(ScanDataset):
 
     def __init__(self, dataset: Any) -> None:
         config = dataset.cfg.cfg_dict
-        super().__init__(config["dataset_path"], dataset.name, cache_dir=config.get("cache_dir"))
+        folders = {key: config.get(key) for key in ("cache_dir", "test_result_folder")}
+        if folders["test_result_folder"] == "./test":  # Open3D-ML's default, which all runs share
+            folders["test_result_folder"] = None
+        given = {key: str(folder) for key, folder in folders.items() if folder}
+        super().__init__(config["dataset_path"], dataset.name, **given)
         self.dataset = dataset
         ignored = [int(number) for number in config.get("ignored_label_inds") or ()]
         names = {int(number): str(name) for number, name in dataset.get_label_to_names().items()}
