@@ -51,6 +51,8 @@ def collate(scans: Sequence[Scan]) -> Batch:
     arrays = {key: value for key, value in vars(joined).items() if isinstance(value, np.ndarray)}
     tensors: dict[str, Any] = {key: torch.from_numpy(value) for key, value in arrays.items()}
     tensors |= {key: tensors[key].long() for key in ("labels", "face_labels", "instances")}
+    if not (arrays["face_labels"] >= 0).any():  # asked here, because asking a GPU stalls it
+        tensors["face_labels"] = None
     tensors["points"] = tensors["points"].float()
     sizes, names = tuple(len(scan.points) for scan in scans), tuple(scan.name for scan in scans)
     attributes = {name: torch.from_numpy(each).float() for name, each in joined.attributes.items()}

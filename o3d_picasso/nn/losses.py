@@ -19,7 +19,7 @@ def class_loss(
     rows, labels = [], []
     if batch.labels is not None:
         rows, labels = [logits], [batch.labels]
-    if batch.face_labels is not None and (batch.face_labels >= 0).any():
+    if batch.face_labels is not None:
         thirds = logits.new_full((3, logits.shape[1], 1), 1 / 3)
         mesh = ops.Mesh(batch.points, batch.faces)
         rows.append(ops.vertex2facet(logits, thirds, mesh, interpolate=False))

@@ -18,7 +18,9 @@ def linear(
     start: Float[Tensor, "*N D"] | None = None,
 ) -> Float[Tensor, "N D"]:
     """`start + cat(parts, 1) @ weight.T`."""
-    for part, block in zip(parts, weight.T.split([part.shape[1] for part in parts]), strict=True):
+    # Splitting costs two copies in the backward pass, so one part takes the weight whole.
+    blocks = [weight.T] if len(parts) == 1 else weight.T.split([part.shape[1] for part in parts])
+    for part, block in zip(parts, blocks, strict=True):
         if _ours_is_faster(part, block):
             start = pointwise_conv(part, block, start)
         else:
