@@ -1,98 +1,156 @@
-"""What a training step would ask of a GPU, counted without one: python -m benchmarks.counts [MESH].
+"""What a training step would cost a GPU, estimated without one: python -m benchmarks.counts [MESH].
 
-The step runs on the CPU, where a few operators take other routes, so the counts are close but not
-exact. Spills come from compiling each kernel that it launches for an H100.
+The step runs on the tests' pretend device, so it makes the launches that a GPU would get. Each of
+our kernels is emulated on a sample of its blocks, to count its accesses; its results come from
+the CPU build. `Cost.seconds` is the whole model, and docs/results.md says what it leaves out.
 """
 
+import argparse
+import ctypes
 import re
-import sys
-import traceback
 from collections import Counter
-from importlib import import_module
-from math import inf
+from contextlib import contextmanager
+from functools import cache
 from unittest.mock import patch
 
 import torch
-from cupy.cuda.compiler import _NVRTCProgram
-from cupy_backends.cuda.libs import nvrtc
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.harness import load_mesh
 from benchmarks.networks import work_of
-from cupy_kernels.runtime import cpu, cuda, launch
-from o3d_picasso import nn
+from cupy_kernels.runtime import launch
+from o3d_picasso import nn, ops
+from tests.emulation import host
+from tests.emulation.pretend import caller, on_host, pretend_device
 
-WAITS = (
-    "_local_scalar_dense",
-    "nonzero",
-    "_unique2",
-    "unique_consecutive",
-    "bincount",
-    "is_nonzero",
-)
+# An H100 SXM.
+SHORTEST_LAUNCH = 2e-6
+MEMORY_LATENCY = 150e-9
+MULTIPROCESSORS = 132
+ACCESSES_PER_SECOND = 232e9  # by a warp, of four bytes for each lane
+BYTES_PER_SECOND = 3e12
+PRODUCTS_PER_SECOND = 125e12  # multiply-adds in TF32: half of the published peak
+
+SAMPLE = 150_000  # accesses by warps, after which a launch's remaining blocks are not emulated
 
 
-class Census(TorchDispatchMode):
-    def __init__(self):
-        super().__init__()
-        self.launches, self.waits = Counter(), Counter()
+class Cost(ctypes.Structure):
+    """What the emulation counts of one launch."""
 
-    def wait(self):
-        ours = [frame for frame in traceback.extract_stack() if "o3d_picasso" in frame.filename]
-        self.waits[ours[-1].name if ours else "optimiser"] += 1
+    names = "accesses", "bytes", "products", "most_waits", "most_block_accesses"
+    _fields_ = tuple((name, ctypes.c_double) for name in names)
 
-    def __torch_dispatch__(self, function, types, arguments=(), keywords=None):
-        name, keywords = function.overloadpacket.__name__, keywords or {}
-        masked = name.startswith("index") and isinstance(arguments[1], list | tuple)
-        masked = masked and any(
-            each is not None and each.dtype == torch.bool for each in arguments[1]
+    @property
+    def seconds(self):
+        return max(
+            SHORTEST_LAUNCH,
+            self.most_waits * MEMORY_LATENCY,
+            self.most_block_accesses * MULTIPROCESSORS / ACCESSES_PER_SECOND,
+            self.accesses / ACCESSES_PER_SECOND,
+            self.bytes / BYTES_PER_SECOND,
+            self.products / PRODUCTS_PER_SECOND,
         )
-        if (
-            name in WAITS
-            or masked
-            or (name == "repeat_interleave" and "output_size" not in keywords)
-        ):
-            self.wait()
-        if not function.is_view and "empty" not in name and name not in ("set_", "resize_"):
-            self.launches["PyTorch"] += 1
-        return function(*arguments, **keywords)
 
 
-def spilled_bytes(kernel, signature):
-    program = _NVRTCProgram(cuda.cuda_source(kernel, signature), "kernel.cu", method="cubin")
-    program.compile((*cuda.OPTIONS, "-arch=sm_90", "--ptxas-options=-v"))
-    stores = re.findall(r"(\d+) bytes spill stores", nvrtc.getProgramLog(program.ptr))
+class CountingKernel(host.HostKernel):
+    flags = (
+        *("-O2", "-fno-tree-vectorize", "-DCOUNTING", "-D__CUDA_ARCH__=900"),
+        *("-fsanitize=thread", "--param=tsan-instrument-func-entry-exit=0"),
+    )
+    tensors, latest = (), None  # of the launch under way, and its cost and kernel
+
+    def check_with_nvrtc(self):
+        pass
+
+    def run(self):
+        spans = {
+            (x.data_ptr(), x.data_ptr() + x.nbytes, not x.is_floating_point()) for x in self.tensors
+        }
+        table, cost = ((ctypes.c_long * 3) * len(spans))(*sorted(spans)), Cost()
+        budget = ctypes.c_double(SAMPLE)
+        fault = host.scheduler().count(table, len(spans), budget, ctypes.byref(cost))
+        cost.bytes = min(cost.bytes, sum(stop - start for start, stop, _ in spans))
+        CountingKernel.latest = cost, self
+        return fault
+
+
+@cache
+def spilled_bytes(code, options):
+    log = host.compile_with_nvrtc(code, (*options, "--ptxas-options=-v"), "sm_90")[1]
+    stores = re.findall(r"(\d+) bytes spill stores", log)
     assert stores, "NVRTC gave no report"
     return sum(map(int, stores))
 
 
-def main():
-    mesh, builds = load_mesh(sys.argv[1] if sys.argv[1:] else None, "cpu"), []
-    build, call, tolist = cpu.build, launch.Kernel.__call__, torch.Tensor.tolist
+@contextmanager
+def counted():
+    """Gives the pretend device's mode, and a list that gains each launch of our kernels."""
+    launches, call = [], launch.Kernel.__call__
+
+    def count_and_run(kernel, count, *arguments):
+        CountingKernel.tensors = [x for x in arguments if torch.is_tensor(x)]
+        if count and not CountingKernel.tensors[0].is_cpu:
+            call(kernel, count, *arguments)
+            launches.append((caller(), kernel.name, *CountingKernel.latest))
+        call(kernel, count, *map(on_host, arguments))
+
+    with (
+        host.cuda_on_host(CountingKernel),
+        pretend_device() as mode,
+        patch.object(launch.Kernel, "__call__", count_and_run),
+    ):
+        yield mode, launches
+
+
+def report(title, mode, launches, details):
+    ours, calls = Counter(), Counter(name for _, name, *_ in launches)
+    for _, name, cost, _ in launches:
+        ours[name] += 1e3 * cost.seconds
+    theirs = sum(1e3 * Cost(bytes=size).seconds for *_, size in mode.launches)
+    spills = sum(spilled_bytes(*key) for key in {(k.code, k.options) for *_, k in launches})
+    total = len(launches) + len(mode.launches)
+    figures = f"{ours.total():.1f}", f"{theirs:.1f}", total, len(launches), mode.waits.total()
+    print("|", " | ".join(map(str, [title, *figures, spills])), "|", flush=True)
+    if details:
+        for name, milliseconds in ours.most_common(12):
+            print(f"  {milliseconds:8.2f} ms in {calls[name]} launches of {name}")
+        callers = Counter(name for name, *_ in launches + mode.launches)
+        print(f"  Launches by {dict(callers.most_common())}")
+        print(f"  Synchronisations by {dict(mode.waits.most_common())}")
+
+
+def works(mesh):
+    """Each title, and a function that prepares its work."""
     for kind in nn.PicassoNet, nn.SSTNet:
-        census = Census()
+        yield f"{kind.__name__}, training step", lambda kind=kind: work_of(kind, mesh)[1]
+    for count in 575, 3000, 10_000:
+        generator = torch.Generator().manual_seed(0)
+        objects = torch.randn(count // 20, 23, generator=generator)
+        scores = objects[torch.randint(len(objects), (count,), generator=generator)]
+        scores = (scores + 0.1 * torch.randn(count, 23, generator=generator)).to(mesh.faces.device)
+        yield f"Tree of {count:,}", lambda scores=scores: lambda: ops.superpoint_tree(scores)
+    yield "Farthest 4,096", lambda: lambda: ops.farthest_point_sample(mesh.vertices, 4096)
 
-        def launched(kernel, *arguments, census=census):
-            census.launches["ours"] += 1
-            call(kernel, *arguments)
 
-        with patch.object(cpu, "build", lambda *key: builds.append(key) or build(*key)):
-            (step := work_of(kind, mesh)[1])()
-        with (
-            patch.object(launch.Kernel, "__call__", launched),
-            patch.object(
-                torch.Tensor, "tolist", lambda x, census=census: census.wait() or tolist(x)
-            ),
-            patch.object(import_module("o3d_picasso.ops.linear"), "FEWEST_PRODUCTS", inf),
-            census,
-        ):
-            step()
-        print(f"{kind.__name__}: {census.launches.total()} launches, {dict(census.launches)}")
-        print(f"  {census.waits.total()} host synchronisations, {dict(census.waits.most_common())}")
-    spills = Counter()
-    for kernel, signature in builds:
-        spills[kernel.name] += spilled_bytes(kernel, signature)
-    print(f"{spills.total()} bytes of register spills in {len(builds)} builds, {dict(+spills)}")
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.counts")
+    parser.add_argument("mesh", nargs="?", help="a PLY room in metres; by default a generated one")
+    parser.add_argument("--only", default="", help="run the rows whose title holds this text")
+    parser.add_argument("--details", action="store_true", help="say where the costs arise")
+    flags = parser.parse_args()
+    mesh = load_mesh(flags.mesh, "cpu")
+    print("| Work | Our kernels, ms | PyTorch's, ms | Launches | Of them ours | Waits | Spills |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    with counted() as (mode, launches):
+        mesh = ops.Mesh(mesh.vertices.to(mode.device), mesh.faces.to(mode.device))
+        for title, prepare in works(mesh):
+            if flags.only in title:
+                work = prepare()
+                with patch(f"{__name__}.SAMPLE", 1):
+                    work()  # the optimiser's state and the self-check belong to a first step only
+                for record in launches, mode.launches, mode.waits:
+                    record.clear()
+                work()
+                report(title, mode, launches, flags.details)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ import numpy as np
 import torch
 
 from o3d_picasso import ops
-from o3d_picasso.ops import tensors
+from o3d_picasso.ops import memory
 
 SECONDS_PER_ROW = 2.0
 PARENT = """import os, sys
@@ -89,7 +89,7 @@ def peak_memory(work):
     def status(key):
         return 1024 * int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
-    tensors._spare.clear()
+    memory._pool.clear()
     ctypes.CDLL(None).malloc_trim(0)
     Path("/proc/self/clear_refs").write_text("5")  # resets the high-water mark
     before = status("VmRSS")
@@ -132,10 +132,10 @@ def measure(row):
         best = min(row.peers, key=lambda name: min(seconds(row.peers[name]) for _ in range(4)))
     works = [row.ours, row.peers[best]] if best else [row.ours]
     ours, *theirs = medians(works)
-    memory = [f"{peak_memory(work) / 1e6:,.0f}" for work in works]
+    peaks = [f"{peak_memory(work) / 1e6:,.0f}" for work in works]
     title = f"{row.title} ({remarks[best]})" if remarks.get(best) else row.title
     versus = [best, f"{1e3 * theirs[0]:,.1f}", f"{theirs[0] / ours:.2f}×"] if best else [""] * 3
-    print("|", " | ".join([title, f"{1e3 * ours:,.1f}", *versus, *memory]), "|", flush=True)
+    print("|", " | ".join([title, f"{1e3 * ours:,.1f}", *versus, *peaks]), "|", flush=True)
     return Result(title, ours, best, *theirs)
 
 

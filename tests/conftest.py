@@ -1,21 +1,21 @@
 import os
 import sys
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
-from host_cuda import HostKernel
+from emulation.host import cuda_on_host
+from emulation.pretend import pretend_device
 from hypothesis import settings
 
 from cupy_kernels.runtime import launch
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
-# On Linux the host run is never skipped: a missing CuPy, NVRTC or g++ is a failure.
-BACK_ENDS = (
-    ["cpu"] + ["cuda_on_host"] * (sys.platform == "linux") + ["cuda"] * torch.cuda.is_available()
-)
+# On Linux the host run is never skipped: a missing CuPy, NVRTC or g++ is a failure. PyTorch serves
+# one kind of accelerator in a process, so a real GPU takes the pretend one's place.
+EMULATED = sys.platform == "linux" and not torch.cuda.is_available()
+BACK_ENDS = ["cpu"] + ["emulated"] * EMULATED + ["cuda"] * torch.cuda.is_available()
 
 settings.register_profile("quick", deadline=None, derandomize=True, database=None, max_examples=40)
 settings.load_profile("quick")
@@ -44,20 +44,20 @@ def seeded():
 
 
 @pytest.fixture
-def cuda_on_host(monkeypatch):
-    """Sends CPU tensors through the real CUDA launcher."""
-    from cupy_kernels.runtime import cuda
-
-    monkeypatch.setitem(launch.BACK_ENDS, "cpu", launch.BACK_ENDS["cuda"])
-    monkeypatch.setattr(cuda.cupy, "RawKernel", HostKernel)
-    monkeypatch.setattr(cuda, "current_stream", lambda device: nullcontext())
+def emulated():
+    """The pretend device's mode. Its kernels go through the real CUDA launcher, to the host."""
+    if not EMULATED:
+        pytest.skip("a GPU is emulated only on Linux machines that have none")
+    with cuda_on_host(), pretend_device() as mode:
+        yield mode
 
 
 @pytest.fixture(params=BACK_ENDS)
 def device(request, monkeypatch):
     """Runs a test on each back end, and holds it to the kernels that it claims to prove."""
-    if request.param == "cuda_on_host":
-        request.getfixturevalue("cuda_on_host")
+    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
+    name = request.param
+    chosen = request.getfixturevalue(name).device if name == "emulated" else torch.device(name)
     launched, call = set(), launch.Kernel.__call__
 
     def record(kernel, count, *arguments):
@@ -66,7 +66,7 @@ def device(request, monkeypatch):
         call(kernel, count, *arguments)
 
     monkeypatch.setattr(launch.Kernel, "__call__", record)
-    yield torch.device("cuda" if request.param == "cuda" else "cpu")
+    yield chosen
     claimed = {kernel for mark in request.node.iter_markers("proves") for kernel in mark.args}
     assert not [kernel.name for kernel in claimed - launched], "claimed, but never launched"
 

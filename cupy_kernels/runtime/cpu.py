@@ -9,7 +9,9 @@ import logging
 import os
 from array import array
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
+from pathlib import Path
 from types import FunctionType
 from typing import Any
 
@@ -25,7 +27,7 @@ from cupy_kernels.runtime.signature import Signature, bind
 
 SHARES_PER_THREAD = 32  # so that little is left when the first thread runs out
 HEADER = 5  # words before the arguments; after those, each thread has a counter of claimed items
-OPTIONS = {"error_model": "numpy", "fastmath": {"contract"}, "_nrt": False}
+FORKED_WITHOUT_EXEC = 0x40  # among the flags that Linux keeps for a process
 
 # Absent where PyTorch was built without OpenMP's GNU interface (Windows): one thread there.
 _openmp = ctypes.CDLL(torch._C.__file__)
@@ -34,7 +36,17 @@ if _parallel:
     _parallel.argtypes = ctypes.c_void_p, ctypes.c_void_p, ctypes.c_uint, ctypes.c_uint
     _parallel.restype = None
     _thread_number = ctypes.cast(_openmp.omp_get_thread_num, ctypes.c_void_p).value or 0
-_pool_owner = os.getpid()
+
+
+def _began_as_fork() -> bool:
+    """A parent may have used PyTorch's threads long before its child imports this module."""
+    with suppress(OSError):
+        fields = Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()
+        return bool(int(fields[6]) & FORKED_WITHOUT_EXEC)
+    return False
+
+
+_pool_owner = None if _began_as_fork() else os.getpid()
 
 
 def thread_count() -> int:
@@ -42,11 +54,15 @@ def thread_count() -> int:
     return torch.get_num_threads() if _parallel and os.getpid() == _pool_owner else 1
 
 
+def _options(exact: bool) -> dict[str, Any]:
+    return {"error_model": "numpy", "fastmath": False if exact else {"contract"}, "_nrt": False}
+
+
 @cache
-def _inlined(body: Callable[..., Any]) -> Any:
-    bound = bind(body, cpu_primitives.BY_NAME.__getitem__, _inlined)
+def _inlined(body: Callable[..., Any], exact: bool) -> Any:
+    bound = bind(body, cpu_primitives.BY_NAME.__getitem__, partial(_inlined, exact=exact))
     wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(bound, forceinline=True, **wrappers, **OPTIONS)
+    return numba.njit(bound, forceinline=True, **wrappers, **_options(exact))
 
 
 @cache
@@ -75,18 +91,20 @@ def _work(words: Any) -> None:
             start = first + claim(words, counters + owner, share)
 
 
-def build(kernel: Kernel, signature: Signature) -> Build:
-    names = {"body": _inlined(kernel.body), "unpack": unpacker(signature, HEADER)}
+def build(kernel: Kernel, signature: Signature, device: torch.device) -> Build:
+    names = {"body": _inlined(kernel.body, kernel.exact), "unpack": unpacker(signature, HEADER)}
     work = FunctionType(_work.__code__, globals() | names)
-    work.__qualname__ = build_name(kernel.body, signature)
-    native = CFunc(work, ((numba.types.CPointer(numba.int64),), numba.void), {}, OPTIONS)
+    work.__qualname__ = build_name(kernel, signature)
+    native = CFunc(
+        work, ((numba.types.CPointer(numba.int64),), numba.void), {}, _options(kernel.exact)
+    )
     native._cache = disk_cache(work)
     native.compile()
     if not native.cache_hits:
         _announce()
     serial = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(native.address)
 
-    def run(count: int, words: list[int], device: torch.device) -> None:
+    def run(count: int, words: list[int]) -> None:
         threads = thread_count() if count > 1 else 1
         share = max(1, count // (threads * SHARES_PER_THREAD))
         header = count, share, threads, HEADER + len(words), _thread_number

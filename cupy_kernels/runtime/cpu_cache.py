@@ -20,6 +20,7 @@ from numba.core.caching import FunctionCache, NullCache
 from numba.core.serialize import dumps
 
 from cupy_kernels.runtime.language import HELPERS
+from cupy_kernels.runtime.launch import Kernel
 from cupy_kernels.runtime.signature import Signature
 
 CHECKSUM_BYTES = 32
@@ -48,9 +49,10 @@ def _function_digest(function: Callable[..., Any]) -> str:
     return _digest(code.co_code, code.co_consts, code.co_names, code.co_argcount, used)
 
 
-def build_name(body: Callable[..., Any], signature: Signature) -> str:
+def build_name(kernel: Kernel, signature: Signature) -> str:
     """A name that changes whenever the machine code for this kernel and signature could."""
-    return f"{body.__name__}_{_digest(_runtime_digest(), _function_digest(body), signature)}"
+    parts = _runtime_digest(), _function_digest(kernel.body), kernel.exact, signature
+    return f"{kernel.name}_{_digest(*parts)}"
 
 
 class CheckedFiles:

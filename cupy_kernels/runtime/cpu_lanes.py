@@ -155,7 +155,7 @@ def _operator(function: Any, instruction: str) -> None:
         operands = (call.lanes(position, lanes_among(*call.kinds)) for position in (0, 1))
         if compares:
             return call.by_register(partial(call.builder.fcmp_ordered, instruction), *operands)
-        return getattr(call.builder, instruction)(*operands, flags=["contract"])
+        return getattr(call.builder, instruction)(*operands)
 
     type_callable(function)(lambda _: typer)
     for kinds in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):

@@ -7,7 +7,7 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import lower_builtin, type_callable
+from numba.extending import lower_builtin, register_jitable, type_callable
 
 from cupy_kernels.runtime.cpu_lanes import I32, Call, VectorType, lanes_among, lanes_of
 from cupy_kernels.runtime.cpu_types import I64, ArrayType, address
@@ -37,6 +37,31 @@ def primitive(name: str, typer: Callable[..., Any]) -> Callable[[Callable[[Call]
 @primitive("width", lambda array: types.int64)
 def _width(call: Call) -> Any:
     return I64(call.kinds[0].width)
+
+
+_width_of = BY_NAME["width"]
+BY_NAME["channel_blocks"] = register_jitable(forceinline=True, _nrt=False)(
+    lambda array: range(0, _width_of(array), LANES)
+)
+
+
+@primitive("fma", lambda a, b, c: lanes_among(a, b, c) or types.float32)
+def _fma(call: Call) -> Any:
+    if isinstance(call.result, VectorType):
+        operands = [call.lanes(position, call.result) for position in range(3)]
+        return call.intrinsic(f"fma.v{call.result.count}f32", operands[0].type, *operands)
+    operands = [call.cast(position, types.float32) for position in range(3)]
+    return call.intrinsic("fma.f32", operands[0].type, *operands)
+
+
+@primitive("count_bits", lambda x: types.int64)
+def _count_bits(call: Call) -> Any:
+    return call.builder.ctpop(call.cast(0, types.int64))
+
+
+@primitive("lane_bits", lambda condition: types.int64)
+def _lane_bits(call: Call) -> Any:
+    return call.builder.zext(call.builder.bitcast(call.values[0], ir.IntType(LANES)), I64)
 
 
 @primitive("float_bits", lambda x: types.int64)
@@ -73,7 +98,7 @@ for _name, _comparison in ("equal_bits", "=="), ("less_bits", "<"):
     )
 
 
-@primitive("splat", lambda x: VectorType(x if x == types.float64 else types.float32))
+@primitive("splat", lambda x: VectorType(x if x in (types.float64, types.int32) else types.float32))
 def _splat(call: Call) -> Any:
     return call.lanes(0, call.result)
 

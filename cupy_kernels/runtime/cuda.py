@@ -1,40 +1,48 @@
 """The CUDA back end: a `cupy.RawKernel` on PyTorch's current stream and the tensors' own memory."""
 
-from contextlib import AbstractContextManager, ExitStack
+from typing import Any
 
-import numpy as np
 import torch
 
+from cupy_kernels.runtime import cupy_requirement
 from cupy_kernels.runtime.language import LANES
 from cupy_kernels.runtime.launch import Build, Kernel
-from cupy_kernels.runtime.signature import Signature
+from cupy_kernels.runtime.signature import ArraySpec, Signature
 
 try:
     import cupy
 except ImportError as error:
-    _package = f"cupy-cuda{(torch.version.cuda or '13').partition('.')[0]}x"
-    raise ImportError(f'CUDA tensors need CuPy: pip install "{_package}>=14,<15"') from error
+    raise ImportError(f'CUDA tensors need CuPy: pip install "{cupy_requirement()}"') from error
 
 from cupy_kernels.runtime.cuda_source import ENTRY, cuda_source
 
-BLOCK = 128
-OPTIONS = ("--std=c++17",)
+BLOCK = 128  # threads
+
+_streams: dict[tuple[int, int], Any] = {}
 
 
-def current_stream(device: torch.device) -> AbstractContextManager[object]:
-    """Makes PyTorch's device and stream CuPy's."""
-    with ExitStack() as stack:
-        stack.enter_context(cupy.cuda.Device(device.index))
-        stack.enter_context(cupy.cuda.Stream.from_external(torch.cuda.current_stream(device)))
-        return stack.pop_all()
+def current_stream(index: int) -> Any:
+    """PyTorch's current stream on a GPU, as CuPy's. Wrapping it anew would outlast a small kernel."""
+    key = index, torch._C._cuda_getCurrentRawStream(index)
+    if key not in _streams:
+        _streams[key] = cupy.cuda.Stream.from_external(torch.cuda.current_stream(index))
+    return _streams[key]
 
 
-def build(kernel: Kernel, signature: Signature) -> Build:
-    raw = cupy.RawKernel(cuda_source(kernel, signature), ENTRY, OPTIONS)
-    per_block = BLOCK // LANES if kernel.uses_lanes else BLOCK
+def options(kernel: Kernel) -> tuple[str, ...]:
+    return ("--std=c++17", "--fmad=false") if kernel.exact else ("--std=c++17",)
 
-    def run(count: int, words: list[int], device: torch.device) -> None:
-        with current_stream(device):
-            raw((-(-count // per_block),), (BLOCK,), tuple(map(np.int64, (count, *words))))
+
+def build(kernel: Kernel, signature: Signature, device: torch.device) -> Build:
+    raw = cupy.RawKernel(cuda_source(kernel, signature), ENTRY, options(kernel))
+    per_block, index, channel_blocks = BLOCK // kernel.threads, device.index, 1
+    if kernel.by_channel:
+        widths = [spec.width or 1 for spec in signature if isinstance(spec, ArraySpec)]
+        channel_blocks = -(-widths[-1] // LANES)
+
+    def run(count: int, words: list[int]) -> None:
+        with cupy.cuda.Device(index), current_stream(index):
+            # CuPy passes a Python integer as a `long long`.
+            raw((-(-count // per_block), channel_blocks), (BLOCK,), (int(count), *words))
 
     return run

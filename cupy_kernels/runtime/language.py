@@ -49,6 +49,16 @@ def sqrt(x: Scalar) -> Scalar:
 
 
 @primitive
+def fma(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
+    """`a * b + c` in float32, of scalars or of lanes, rounded once on every device."""
+
+
+@primitive
+def count_bits(x: Scalar) -> Scalar:
+    """How many bits of an int64 are set."""
+
+
+@primitive
 def float_bits(x: Scalar) -> Scalar:
     """The bits of `x` as a float32, in an int64. They sort as non-negative floats do."""
 
@@ -70,9 +80,9 @@ def less_bits(array: Array, start: Scalar, stop: Scalar, value: Scalar) -> Scala
 
 @primitive
 def splat(x: Scalar) -> Lanes:
-    """`x` in every lane, as float32 unless it is a float64.
+    """`x` in every lane, as float32 unless it is a float64 or an int32.
 
-    Lanes have +, -, *, > and ==, with scalars and with lanes of their own precision.
+    Lanes of floats have +, -, *, > and ==, with scalars and with lanes of their own precision.
     """
 
 
@@ -82,8 +92,16 @@ def where(condition: Lanes, yes: Lanes, no: Lanes) -> Lanes:
 
 
 @primitive
+def channel_blocks(array: Array) -> Any:
+    """The first column of each block of LANES. A `channel_kernel` shares these among its warps."""
+
+
+@primitive
 def load(array: Array, row: Scalar, column: Scalar) -> Lanes:
-    """The values from `column`, a multiple of LANES, on. Lanes past the row's end get zero."""
+    """The values from `column`, a multiple of LANES, on. Lanes past the row's end get zero.
+
+    On a GPU an array may hold half precision, which is loaded and stored as float32 lanes.
+    """
 
 
 @primitive
@@ -114,6 +132,11 @@ def lane_sum(value: Lanes, array: Array, column: Scalar) -> Scalar:
 @primitive
 def lane_min(value: Lanes) -> Scalar:
     """The least of all the lanes, which must come from rows of whole blocks of LANES."""
+
+
+@primitive
+def lane_bits(condition: Lanes) -> Scalar:
+    """Bit k says that the condition holds in lane k. It must come from whole blocks of LANES."""
 
 
 @primitive

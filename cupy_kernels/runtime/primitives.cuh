@@ -22,6 +22,30 @@ template <class T> __device__ T _floor_divide(T a, T b) {
   return a / b - (a % b != 0 && (a < 0) != (b < 0));
 }
 
+// Half precision is only a way to store floats. All arithmetic is in float32.
+struct float16 {
+  unsigned short bits;
+  float16() = default;
+  __device__ float16(float x) : bits(to_float16(x)) {}
+  __device__ operator float() const { return from_float16(bits); }
+};
+
+struct bfloat16 {
+  unsigned short bits;
+  bfloat16() = default;
+  __device__ bfloat16(float x) {
+    unsigned whole = __float_as_int(x);
+    bits = x != x ? 0x7fc0 : (whole + 0x7fff + (whole >> 16 & 1)) >> 16;  // ties go to even
+  }
+  __device__ operator float() const { return __int_as_float((unsigned)bits << 16); }
+};
+
+// The type that a stored element is computed in.
+template <class T> struct Widened { using type = T; };
+template <> struct Widened<float16> { using type = float; };
+template <> struct Widened<bfloat16> { using type = float; };
+template <class T> using Lanes = typename Widened<T>::type;
+
 template <class T, int Width> struct Array {
   T* data;
   long long rows;
@@ -44,6 +68,9 @@ template <class T> __device__ T max(T a, T b) { return b > a ? b : a; }
 template <class T> __device__ T abs(T x) { return x < 0 ? -x : x; }
 __device__ inline float sqrt(float x) { return ::sqrtf(x); }
 __device__ inline double sqrt(double x) { return ::sqrt(x); }
+__device__ inline float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+__device__ inline long long count_bits(long long x) { return __popcll(x); }
+__device__ inline long long lane_bits(bool x) { return __ballot_sync(0xffffffff, x); }
 __device__ inline long long float_bits(float x) { return __float_as_int(x); }
 template <class T> __device__ T splat(T x) { return x; }
 template <class T> __device__ T where(T condition, T yes, T no) { return condition ? yes : no; }
@@ -77,29 +104,29 @@ template <class T> __device__ T lane_min(T value) {
   return value;
 }
 
-template <class T, int W> __device__ T lane_sum(T value, Array<float, W>, int column) {
+template <class T, class E, int W> __device__ T lane_sum(T value, Array<E, W>, int column) {
   return fold(column + lane() < W ? value : T(0), 32);
 }
 
-template <class T, int W, int Wide>
-__device__ T load_spread(Array<T, W> array, long long row, int column, Array<T, Wide>) {
+template <class T, int W, class E, int Wide>
+__device__ Lanes<T> load_spread(Array<T, W> array, long long row, int column, Array<E, Wide>) {
   column += lane();
-  return column < Wide ? array.at(row, column / (Wide / W)) : T(0);
+  return column < Wide ? Lanes<T>(array.at(row, column / (Wide / W))) : Lanes<T>(0);
 }
 
-// The value must have the array's own precision, as on the CPU.
-template <class T, int W, int Wide>
-__device__ void store_folded(Array<T, W> array, long long row, int column, Array<T, Wide>, T value) {
+template <class T, int W, class E, int Wide>
+__device__ void store_folded(Array<T, W> array, long long row, int column, Array<E, Wide>, Lanes<T> value) {
   value = fold(value, Wide / W);
   column += lane();
   if (column < Wide && column % (Wide / W) == 0) array.at(row, column / (Wide / W)) = value;
 }
 
-template <class T, int W> __device__ T load(Array<T, W> array, long long row, int column) {
+template <class T, int W> __device__ Lanes<T> load(Array<T, W> array, long long row, int column) {
   return load_spread(array, row, column, array);
 }
 
-template <class T, int W> __device__ void store(Array<T, W> array, long long row, int column, T value) {
+template <class T, int W>
+__device__ void store(Array<T, W> array, long long row, int column, Lanes<T> value) {
   store_folded(array, row, column, array, value);
 }
 }  // namespace primitive

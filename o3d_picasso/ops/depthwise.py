@@ -26,7 +26,7 @@ def partial_sums(
     weight: Float[Tensor, "T Cλ"], rows: int
 ) -> tuple[int, Float[Tensor, "partsT Cλ"]]:
     """Into how many parts a backward kernel cuts `rows`, and room for each one's weight gradient."""
-    parts = min(1 + rows // ROWS_PER_PART, MOST_PARTS[weight.device.type])
+    parts = min(1 + rows // ROWS_PER_PART, MOST_PARTS["cpu" if weight.is_cpu else "cuda"])
     return parts, empty(weight, parts * len(weight), weight.shape[1])
 
 

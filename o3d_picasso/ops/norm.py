@@ -58,7 +58,7 @@ def _blocks(x: Float[Tensor, "N C"]) -> Float[Tensor, "rows block"]:
 
 
 def _partial_sums(x: Float[Tensor, "N C"]) -> tuple[int, Float[Tensor, "2parts C"]]:
-    parts = min(1 + len(x) // ROWS_PER_PART, MOST_PARTS[x.device.type])
+    parts = min(1 + len(x) // ROWS_PER_PART, MOST_PARTS["cpu" if x.is_cpu else "cuda"])
     return parts, empty(x, 2 * parts, x.shape[1])
 
 

@@ -33,7 +33,7 @@ class Pairs(NamedTuple):
     @classmethod
     def of(cls, table: Int32[Tensor, "rows offsets"]) -> "Pairs":
         """`table` has the input row at each offset of each output row, or -1."""
-        tile = TILE_ROWS[table.device.type]
+        tile = TILE_ROWS["cpu" if table.is_cpu else "cuda"]
         lists = -(-len(table) // tile) * table.shape[1]
         pairs = cls(
             indices(table, lists),
@@ -47,7 +47,7 @@ class Pairs(NamedTuple):
     @classmethod
     def identity(cls, like: Tensor) -> "Pairs":
         """One offset, which joins each row of `like` to itself."""
-        tile = TILE_ROWS[like.device.type]
+        tile = TILE_ROWS["cpu" if like.is_cpu else "cuda"]
         rows = arange(like, -(-len(like) // tile) * tile).view(-1, tile)
         return cls((len(like) - rows[:, 0]).clamp_(max=tile), rows, rows, len(like))
 
