@@ -2,7 +2,7 @@
 
 The step runs on the tests' pretend device, so it makes the launches that a GPU would get. Each of
 our kernels is emulated on a sample of its blocks, to count its accesses; its results come from
-the CPU build. `Cost.seconds` is the whole model, and docs/results.md says what it leaves out.
+a stand-in. `Cost.seconds` is the whole model, and docs/results.md says what it leaves out.
 """
 
 import argparse
@@ -17,10 +17,10 @@ import torch
 
 from benchmarks.harness import load_mesh
 from benchmarks.networks import work_of
-from cupy_kernels.runtime import launch
 from o3d_picasso import nn, ops
 from tests.emulation import host
-from tests.emulation.pretend import caller, on_host, pretend_device
+from tests.emulation.pretend import caller, pretend_device
+from tests.emulation.stand_ins import stand_ins
 
 # An H100 SXM.
 SHORTEST_LAUNCH = 2e-6
@@ -83,22 +83,16 @@ def spilled_bytes(code, options):
 
 @contextmanager
 def counted():
-    """Gives the pretend device's mode, and a list that gains each launch of our kernels."""
-    launches, call = [], launch.Kernel.__call__
+    """Gives a list that gains each launch of our kernels: its caller, name, cost and build."""
+    launches = []
 
-    def count_and_run(kernel, count, *arguments):
+    def count(launcher, kernel, items, arguments):
         CountingKernel.tensors = [x for x in arguments if torch.is_tensor(x)]
-        if count and not CountingKernel.tensors[0].is_cpu:
-            call(kernel, count, *arguments)
-            launches.append((caller(), kernel.name, *CountingKernel.latest))
-        call(kernel, count, *map(on_host, arguments))
+        launcher(kernel, items, *arguments)
+        launches.append((caller(), kernel.name, *CountingKernel.latest))
 
-    with (
-        host.cuda_on_host(CountingKernel),
-        pretend_device() as mode,
-        patch.object(launch.Kernel, "__call__", count_and_run),
-    ):
-        yield mode, launches
+    with host.cuda_on_host(CountingKernel), stand_ins(count):
+        yield launches
 
 
 def report(title, mode, launches, details):
@@ -140,13 +134,13 @@ def main():
     mesh = load_mesh(flags.mesh, "cpu")
     print("| Work | Our kernels, ms | PyTorch's, ms | Launches | Of them ours | Waits | Spills |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    with counted() as (mode, launches):
+    with pretend_device() as mode, counted() as launches:
         mesh = ops.Mesh(mesh.vertices.to(mode.device), mesh.faces.to(mode.device))
         for title, prepare in works(mesh):
             if flags.only in title:
                 work = prepare()
                 with patch(f"{__name__}.SAMPLE", 1):
-                    work()  # the optimiser's state and the self-check belong to a first step only
+                    work()  # the optimiser's state belongs to a first step only
                 for record in launches, mode.launches, mode.waits:
                     record.clear()
                 work()

@@ -1,4 +1,4 @@
-"""The tree of bounding boxes that neighbour search and farthest-point sampling walk.
+"""The tree of bounding boxes that neighbour search walks.
 
 Each sample's points are sorted along a space-filling curve and dealt evenly to a power of two of
 leaves. Node 1 is the root, node n has the children 2n and 2n + 1, and nothing needs a stack.
@@ -8,21 +8,29 @@ A row of `trees` holds a sample's first point, point count, first node and leaf 
 from cupy_kernels.common import CURVE_BITS, INFINITY, share, spread_bits
 from cupy_kernels.runtime.language import (
     Array,
+    Lanes,
     Scalar,
     f32,
+    fma,
     helper,
     i64,
+    where,
+    width,
 )
 from cupy_kernels.runtime.launch import item_kernel
 
+HEIGHTS_AT_ONCE = 5
+
 
 @item_kernel
-def curve_keys(i: int, points: Array, sample: Array, frames: Array, keys: Array) -> None:
-    """Morton codes. A row of `frames` holds a sample's lowest corner and its cells per unit."""
-    s = sample[i]
-    key = i64(s) << (3 * CURVE_BITS)
+def curve_keys(i: int, points: Array, sample: Array, bounds: Array, keys: Array) -> None:
+    """Morton codes. A row of `bounds` holds a sample's lowest corner and its highest."""
+    s, side = sample[i], f32(1e-20)
     for axis in range(3):
-        cell = (points[i, axis] - frames[s, axis]) * frames[s, 3]
+        side = max(side, bounds[s, axis + 3] - bounds[s, axis])
+    key, cells_per_unit = i64(s) << (3 * CURVE_BITS), f32(1 << CURVE_BITS) / side
+    for axis in range(3):
+        cell = (points[i, axis] - bounds[s, axis]) * cells_per_unit
         key |= spread_bits(i64(min(max(f32(0), cell), f32((1 << CURVE_BITS) - 1)))) << axis
     keys[i] = key
 
@@ -35,26 +43,41 @@ def leaf_points(trees: Array, s: Scalar, node: Scalar) -> tuple[Scalar, Scalar]:
 
 @item_kernel
 def fit_boxes(
-    leaf: int, sample: Array, trees: Array, points: Array, height: int, boxes: Array
+    leaf: int, sample: Array, trees: Array, points: Array, fitted: int, boxes: Array
 ) -> None:
-    """Fits the nodes `height` above the leaves, each by the thread of its first leaf."""
+    """Fits the leaves if `fitted` is negative, or else the HEIGHTS_AT_ONCE heights above that one.
+
+    A node is fitted by the thread of its first leaf.
+    """
     s = sample[leaf]
     base = trees[s, 2]
     node = leaf - base // 2 + trees[s, 3]
-    if node & ((1 << height) - 1) != 0:
+    if fitted < 0:
+        start, stop = leaf_points(trees, s, node)
+        enclose(points, start, stop, boxes, base + node)
         return
-    node >>= height
+    for height in range(fitted + 1, fitted + 1 + HEIGHTS_AT_ONCE):
+        if node & ((1 << height) - 1) != 0:
+            return
+        start = base + (node >> fitted)
+        enclose(boxes, start, start + (1 << (height - fitted)), boxes, base + (node >> height))
+
+
+@helper
+def enclose(contents: Array, start: Scalar, stop: Scalar, boxes: Array, box: Scalar) -> None:
+    """`contents` holds points or boxes."""
     for axis in range(3):
         low, high = INFINITY, -INFINITY
-        if height == 0:
-            start, stop = leaf_points(trees, s, node)
-            for p in range(start, stop):
-                low, high = min(low, points[p, axis]), max(high, points[p, axis])
-        else:
-            for child in range(base + 2 * node, base + 2 * node + 2):
-                low, high = min(low, boxes[child, axis]), max(high, boxes[child, axis + 3])
-        boxes[base + node, axis] = low
-        boxes[base + node, axis + 3] = high
+        for i in range(start, stop):
+            low = min(low, contents[i, axis])
+            high = max(high, contents[i, axis + width(contents) - 3])
+        boxes[box, axis], boxes[box, axis + 3] = low, high
+
+
+@helper
+def squared_length(x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    """Of scalars or of lanes. It rounds alike wherever it is used, so a search's passes agree."""
+    return fma(z, z, fma(x, x, y * y))
 
 
 @helper
@@ -62,13 +85,18 @@ def to_box(boxes: Array, node: Scalar, x: Scalar, y: Scalar, z: Scalar) -> Scala
     dx = max(max(boxes[node, 0] - x, x - boxes[node, 3]), f32(0))
     dy = max(max(boxes[node, 1] - y, y - boxes[node, 4]), f32(0))
     dz = max(max(boxes[node, 2] - z, z - boxes[node, 5]), f32(0))
-    return dx * dx + dy * dy + dz * dz
+    return squared_length(dx, dy, dz)
+
+
+@helper
+def outside(x: Lanes, low: Lanes, high: Lanes) -> Lanes:
+    return x - where(x > high, high, where(low > x, low, x))
 
 
 @helper
 def to_point(points: Array, p: Scalar, x: Scalar, y: Scalar, z: Scalar) -> Scalar:
     dx, dy, dz = points[p, 0] - x, points[p, 1] - y, points[p, 2] - z
-    return dx * dx + dy * dy + dz * dz
+    return squared_length(dx, dy, dz)
 
 
 @helper

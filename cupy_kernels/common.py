@@ -1,15 +1,17 @@
 """Helpers that several kernels share."""
 
 from cupy_kernels.runtime.language import (
-    LANES,
     Array,
+    Lanes,
     Scalar,
+    channel_blocks,
+    count_bits,
     f32,
     helper,
     i64,
+    lane_min,
     splat,
     store,
-    width,
 )
 
 INFINITY = f32(3.0e38)
@@ -25,6 +27,17 @@ def share(part: Scalar, parts: Scalar, count: Scalar) -> tuple[Scalar, Scalar]:
 
 
 @helper
+def lowest_bit(bits: Scalar) -> Scalar:
+    """The position of the lowest bit that is set."""
+    return count_bits((bits & -bits) - 1)
+
+
+@helper
+def lane_max(value: Lanes) -> Scalar:
+    return -lane_min(f32(0) - value)
+
+
+@helper
 def facet_of(corner: Scalar) -> Scalar:
     """`corner // 3`, without the sign handling that makes `//` slow."""
     return (i64(corner) * 0xAAAAAAAB) >> 33
@@ -33,7 +46,7 @@ def facet_of(corner: Scalar) -> Scalar:
 @helper
 def clear_rows(array: Array, first: Scalar, count: Scalar) -> None:
     for row in range(first, first + count):
-        for c in range(0, width(array), LANES):
+        for c in channel_blocks(array):
             store(array, row, c, splat(0))
 
 

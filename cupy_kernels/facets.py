@@ -1,8 +1,8 @@
 """The geometry of single facets."""
 
 from cupy_kernels.common import between
-from cupy_kernels.runtime.language import Array, f32, sqrt
-from cupy_kernels.runtime.launch import item_kernel
+from cupy_kernels.runtime.language import Array, f32, i64, sqrt
+from cupy_kernels.runtime.launch import exact, item_kernel
 
 TINY = f32(1e-20)
 
@@ -19,6 +19,29 @@ def measure_facets(f: int, points: Array, faces: Array, areas: Array, normals: A
     areas[f] = f32(0) if flat else sqrt(squared) / f32(2)
     scale = f32(0) if flat else f32(1) / sqrt(squared)
     normals[f, 0], normals[f, 1], normals[f, 2] = scale * x, scale * y, scale * z
+
+
+@exact
+@item_kernel
+def subdivide_facets(
+    f: int,
+    faces: Array,
+    sample: Array,
+    areas: Array,
+    least: Array,
+    most: Array,
+    m: Array,
+    mix: Array,
+) -> None:
+    """The paper's m, from where a facet's area lies among its mesh's, and vertex2facet's a and b."""
+    low, high, parts = least[sample[faces[f, 0]]], most[sample[faces[f, 0]]], f32(1)
+    if high - low > f32(1e-4) * high:  # areas that differ only by rounding count as equal
+        parts += f32(i64(f32(2) * (areas[f] - low) / (high - low)))
+    m[f] = parts
+    mix[f, 0], mix[f, 1] = (
+        (parts + f32(3)) / (f32(12) * parts),
+        (parts - f32(1)) / (f32(12) * parts),
+    )
 
 
 @item_kernel

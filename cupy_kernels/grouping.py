@@ -4,8 +4,8 @@ In the sort, each part of the keys has its own run of `cursors`.
 """
 
 from cupy_kernels.common import scramble, share
-from cupy_kernels.runtime.language import Array, Scalar, helper, width
-from cupy_kernels.runtime.launch import item_kernel
+from cupy_kernels.runtime.language import Array, Scalar, f32, helper, lane_range, width
+from cupy_kernels.runtime.launch import item_kernel, row_kernel
 
 
 @item_kernel
@@ -36,6 +36,43 @@ def place_keys(part: int, keys: Array, count: int, cursors: Array, order: Array)
         at = part * count + keys[i]
         slot = cursors[at]
         cursors[at], order[slot] = slot + 1, i
+
+
+@item_kernel
+def index_sorted(i: int, keys: Array, order: Array, offsets: Array, positions: Array) -> None:
+    """Where key i starts among the sorted `keys`; and `order` as int32."""
+    if i < len(order):
+        positions[i] = order[i]
+    if i < len(offsets):
+        low, high = 0, len(keys)
+        while low < high:
+            middle = (low + high) >> 1
+            if keys[middle] < i:
+                low = middle + 1
+            else:
+                high = middle
+        offsets[i] = low
+
+
+@row_kernel
+def expand_rows(
+    row: int, offsets: Array, inverse_counts: Array, rows: Array, weights: Array
+) -> None:
+    """Gives each edge its row, and its weight in that row's mean."""
+    start, stop = offsets[row], offsets[row + 1]
+    weight = f32(1) / f32(max(stop - start, 1))
+    inverse_counts[row] = weight
+    for e in lane_range(start, stop):
+        rows[e], weights[e] = row, weight
+
+
+@row_kernel
+def copy_rows(
+    i: int, rows: Array, old_offsets: Array, old_sources: Array, offsets: Array, sources: Array
+) -> None:
+    shift = old_offsets[rows[i]] - offsets[i]
+    for e in lane_range(offsets[i], offsets[i + 1]):
+        sources[e] = old_sources[e + shift]
 
 
 @item_kernel

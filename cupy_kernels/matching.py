@@ -14,15 +14,19 @@ from cupy_kernels.runtime.language import (
     helper,
     i64,
 )
-from cupy_kernels.runtime.launch import item_kernel
+from cupy_kernels.runtime.launch import exact, item_kernel
 from cupy_kernels.topology import FIRST, following
 
 ENDS = (1 << 32) - 1
 NO_EDGE = LAST_KEY - ENDS  # ranks the half-edges that are not their edge's first
 HASH_BITS = 12
+# As the bits of a float32. A GPU flushes anything smaller to zero, and a CPU does not.
+LEAST_COST, GREATEST_COST = 0x00800000, 0x7F800000
+STAYING = (1 << 32) - 1  # the rank of a vertex that is not removed
 ATTACHED = 1 << 31  # in a removal's rank: seeds come first
 
 
+@exact
 @item_kernel
 def rank_edges(
     f: int,
@@ -46,7 +50,8 @@ def rank_edges(
         s = (todo & -todo) >> 1
         todo &= todo - 1
         i, j = i64(faces[f, s]), i64(faces[f, following(s)])
-        cost = min(float_bits(abs(contraction_cost(vertices, quadrics, i, j))), 0x7F800000)
+        cost = float_bits(abs(contraction_cost(vertices, quadrics, i, j)))
+        cost = min(max(cost, LEAST_COST), GREATEST_COST)
         tie = scramble(((i - first) << 31) + j - first + seed)
         rank = cost >> HASH_BITS << HASH_BITS | tie >> (31 - HASH_BITS)
         keys[4 * f + s + 1] = rank << 32 | (i + j)
@@ -101,9 +106,19 @@ def mate(suitor: Array, v: Scalar) -> Scalar:
 
 @item_kernel
 def propose_removals(
-    v: int, offsets: Array, corners: Array, keys: Array, suitor: Array, into: Array, ranks: Array
+    v: int,
+    offsets: Array,
+    corners: Array,
+    keys: Array,
+    suitor: Array,
+    first_vertex: Array,
+    into: Array,
+    ranks: Array,
 ) -> None:
-    """The representative that each vertex would merge into, and that removal's rank."""
+    """The representative that each vertex would merge into, and that removal's rank.
+
+    A rank's high half is the sample's first vertex, so that sorting keeps the samples apart.
+    """
     anchor, partner, key, phase = v, mate(suitor, v), suitor[v], 0
     if partner < 0 and offsets[v] < offsets[v + 1]:
         key, phase = NO_EDGE, ATTACHED
@@ -113,4 +128,11 @@ def propose_removals(
         anchor = other_end(key, v)
         partner = mate(suitor, anchor)
     into[v] = max(anchor, partner)
-    ranks[v] = phase | key >> 32
+    ranks[v] = i64(first_vertex[v]) << 32 | (STAYING if into[v] == v else phase | key >> 32)
+
+
+@item_kernel
+def spare_removals(place: int, order: Array, budget_ends: Array, into: Array) -> None:
+    """Undoes the removals that come, in the `order` of their ranks, after their sample's budget."""
+    if place >= budget_ends[place]:
+        into[order[place]] = order[place]

@@ -12,6 +12,7 @@ from cupy_kernels.runtime.language import (
     Lanes,
     Scalar,
     accumulate,
+    channel_blocks,
     f32,
     helper,
     lane_sum,
@@ -23,26 +24,26 @@ from cupy_kernels.runtime.language import (
     store_folded,
     width,
 )
-from cupy_kernels.runtime.launch import row_kernel
+from cupy_kernels.runtime.launch import channel_kernel, row_kernel
 
 
-@row_kernel
+@channel_kernel
 def facet2facet(f: int, moments: Array, weight: Array, out: Array) -> None:
-    for c in range(0, width(out), LANES):
+    for c in channel_blocks(out):
         total = splat(0)
         for s in range(3):
             total += load(weight, s, c) * load_spread(moments, 3 * f + s, c, out)
         store(out, f, c, total)
 
 
-@row_kernel
+@channel_kernel
 def facet2facet_backward(
     part: int, moments: Array, weight: Array, grad: Array, wanted: bool, dx: Array, partial: Array
 ) -> None:
     start, stop = share(part, len(partial) // 3, len(grad))
     clear_rows(partial, 3 * part, 3)
     for f in range(start, stop):
-        for c in range(0, width(grad), LANES):
+        for c in channel_blocks(grad):
             g = load(grad, f, c)
             for s in range(3):
                 accumulate(partial, 3 * part + s, c, g * load_spread(moments, 3 * f + s, c, grad))
@@ -50,11 +51,11 @@ def facet2facet_backward(
                     store_folded(dx, 3 * f + s, c, grad, g * load(weight, s, c))
 
 
-@row_kernel
+@channel_kernel
 def vertex2facet(f: int, faces: Array, mix: Array, x: Array, weight: Array, out: Array) -> None:
     """`mix` holds a and b of the closed form a Σ wₛxₛ + b (Σ wₛ)(Σ xₛ)."""
     i, j, k, a, b = faces[f, 0], faces[f, 1], faces[f, 2], mix[f, 0], mix[f, 1]
-    for c in range(0, width(out), LANES):
+    for c in channel_blocks(out):
         w0, w1, w2 = load(weight, 0, c), load(weight, 1, c), load(weight, 2, c)
         shared = b * (w0 + w1 + w2)
         total = (a * w0 + shared) * load_spread(x, i, c, out)
@@ -63,7 +64,7 @@ def vertex2facet(f: int, faces: Array, mix: Array, x: Array, weight: Array, out:
         store(out, f, c, total)
 
 
-@row_kernel
+@channel_kernel
 def vertex2facet_backward(
     part: int,
     offsets: Array,
@@ -78,7 +79,7 @@ def vertex2facet_backward(
     start, stop = share(part, len(partial) // 3, len(x))
     clear_rows(partial, 3 * part, 3)
     for v in range(start, stop):
-        for c in range(0, width(grad), LANES):
+        for c in channel_blocks(grad):
             # What each of the three weights meets is summed first, so that x enters only once.
             sum0, sum1, sum2 = splat(0), splat(0), splat(0)
             for e in range(offsets[v], offsets[v + 1]):
@@ -110,13 +111,13 @@ def blend_two(
     return first, second
 
 
-@row_kernel
+@channel_kernel
 def filter_facets(
     pair: int, facets: Array, coefficients: Array, x: Array, weight: Array, out: Array
 ) -> None:
     """Two of the listed facets' features, times their filters. An odd last facet is done twice."""
     i, j = 2 * pair, min(2 * pair + 1, len(facets) - 1)
-    for c in range(0, width(out), LANES):
+    for c in channel_blocks(out):
         for ahead in range(4, 6):
             prefetch(x, facets[min(i + ahead, len(facets) - 1)], c)
             prefetch(out, min(i + ahead, len(facets) - 1), c)

@@ -6,11 +6,11 @@ fuzzy kernel three, and spherical harmonics all of them.
 
 from cupy_kernels.common import clear_rows, share
 from cupy_kernels.runtime.language import (
-    LANES,
     Array,
     Lanes,
     Scalar,
     accumulate,
+    channel_blocks,
     f32,
     helper,
     load,
@@ -20,7 +20,7 @@ from cupy_kernels.runtime.language import (
     store_folded,
     width,
 )
-from cupy_kernels.runtime.launch import row_kernel
+from cupy_kernels.runtime.launch import channel_kernel
 
 
 @helper
@@ -31,7 +31,7 @@ def edge_filter(bins: Array, coefficients: Array, e: Scalar, weight: Array, c: S
     return total
 
 
-@row_kernel
+@channel_kernel
 def spherical_conv(
     q: int,
     offsets: Array,
@@ -44,7 +44,7 @@ def spherical_conv(
 ) -> None:
     start, stop = offsets[q], offsets[q + 1]
     scale = f32(1) / f32(max(stop - start, 1))
-    for c in range(0, width(out), LANES):
+    for c in channel_blocks(out):
         total = splat(0)
         for e in range(start, stop):
             total += edge_filter(bins, coefficients, e, weight, c) * load_spread(
@@ -53,7 +53,7 @@ def spherical_conv(
         store(out, q, c, total * scale)
 
 
-@row_kernel
+@channel_kernel
 def spherical_conv_backward(
     part: int,
     offsets: Array,
@@ -73,7 +73,7 @@ def spherical_conv_backward(
     start, stop = share(part, len(partial) // filters, len(x))
     clear_rows(partial, filters * part, filters)
     for p in range(start, stop):
-        for c in range(0, width(grad), LANES):
+        for c in channel_blocks(grad):
             value = load_spread(x, p, c, grad)
             total = splat(0)
             for slot in range(offsets[p], offsets[p + 1]):

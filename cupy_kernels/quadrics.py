@@ -12,7 +12,7 @@ from cupy_kernels.runtime.language import (
     helper,
     sqrt,
 )
-from cupy_kernels.runtime.launch import item_kernel
+from cupy_kernels.runtime.launch import exact, item_kernel
 from cupy_kernels.topology import BOUNDARY, REDUNDANT, preceding
 
 
@@ -27,6 +27,7 @@ def towards(vertices: Array, i: Scalar, j: Scalar) -> tuple[Scalar, Scalar, Scal
     return x - vertices[i, 0], y - vertices[i, 1], z - vertices[i, 2]
 
 
+@exact
 @item_kernel
 def facet_planes(f: int, vertices: Array, faces: Array, flags: Array, planes: Array) -> None:
     """The unit normal and a third of the area; zeros for a facet that does not count."""
@@ -39,6 +40,7 @@ def facet_planes(f: int, vertices: Array, faces: Array, flags: Array, planes: Ar
     planes[f, 3] = length * (1 / 6)
 
 
+@exact
 @item_kernel
 def vertex_quadrics(
     v: int,
@@ -143,6 +145,7 @@ def contraction_cost(vertices: Array, quadrics: Array, i: Scalar, j: Scalar) -> 
     return min(at_i, x * bx + y * by + z * bz)
 
 
+@exact
 @item_kernel
 def place_clusters(
     k: int,

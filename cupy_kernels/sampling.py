@@ -1,61 +1,131 @@
-"""Farthest-point sampling in a box tree."""
+"""Farthest-point sampling, in a tree of boxes whose nodes have a child in each lane.
 
-from cupy_kernels.box_tree import leaf_points, skip, to_box, to_point
+A sample's points lie along a space-filling curve. LANES points make a leaf, and LANES leaves a
+group. A record is RECORD rows that describe LANES points, leaves or groups: their lowest corners,
+their highest, and their widest gap, which is a point's squared distance to the chosen ones.
+"""
+
+from cupy_kernels.box_tree import outside, squared_length
+from cupy_kernels.common import INFINITY, lane_max, lowest_bit
 from cupy_kernels.runtime.language import (
+    LANES,
     Array,
+    Scalar,
     f32,
+    f64,
+    helper,
     i64,
+    lane_bits,
+    lane_min,
+    lane_range,
+    load,
+    splat,
+    store,
+    sync_lanes,
+    where,
 )
-from cupy_kernels.runtime.launch import item_kernel
+from cupy_kernels.runtime.launch import row_kernel
+
+HIGH, GAP, RECORD = 3, 6, 7  # a point is its own box, and leaves the rows from HIGH unused
+ALL_LANES = (1 << LANES) - 1
 
 
-@item_kernel
+@helper
+def records_for(count: Scalar) -> Scalar:
+    return (count + LANES - 1) // LANES
+
+
+@helper
+def fit_level(records: Array, children: Scalar, count: Scalar, high: Scalar, level: Scalar) -> None:
+    """Gives each record of the `count` children a box in the level whose first row is `level`."""
+    for node in range(records_for(count)):
+        below, at, lane = children + node * RECORD, level + node // LANES * RECORD, node % LANES
+        used = load(records, below + GAP, 0) > f32(0)
+        for axis in range(3):
+            least = lane_min(where(used, load(records, below + axis, 0), INFINITY))
+            most = lane_max(where(used, load(records, below + high + axis, 0), -INFINITY))
+            records[at + axis, lane], records[at + HIGH + axis, lane] = least, most
+        records[at + GAP, lane] = INFINITY
+    sync_lanes()
+
+
+@helper
+def affected(records: Array, at: Scalar, x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    """A bit for each box of a record that is no farther from a point than its widest gap."""
+    dx = outside(splat(x), load(records, at, 0), load(records, at + HIGH, 0))
+    dy = outside(splat(y), load(records, at + 1, 0), load(records, at + HIGH + 1, 0))
+    dz = outside(splat(z), load(records, at + 2, 0), load(records, at + HIGH + 2, 0))
+    return ALL_LANES ^ lane_bits(squared_length(dx, dy, dz) > load(records, at + GAP, 0))
+
+
+@helper
+def narrow_gaps(records: Array, at: Scalar, x: Scalar, y: Scalar, z: Scalar) -> Scalar:
+    """Of a leaf's points, by a new choice. Returns the widest that is left."""
+    dx, dy, dz = (
+        load(records, at, 0) - x,
+        load(records, at + 1, 0) - y,
+        load(records, at + 2, 0) - z,
+    )
+    gaps, distances = load(records, at + GAP, 0), squared_length(dx, dy, dz)
+    gaps = where(gaps > distances, distances, gaps)
+    store(records, at + GAP, 0, gaps)
+    return lane_max(gaps)
+
+
+@helper
+def lane_with(records: Array, at: Scalar, gap: Scalar) -> Scalar:
+    return lowest_bit(lane_bits(load(records, at + GAP, 0) == gap))
+
+
+@row_kernel
 def sample_farthest(
-    s: int,
-    trees: Array,
-    boxes: Array,
-    points: Array,
-    order: Array,
-    offsets: Array,
-    gap: Array,
-    widest: Array,
-    chosen: Array,
+    s: int, samples: Array, points: Array, order: Array, records: Array, chosen: Array
 ) -> None:
-    """`gap` is each point's squared distance to the chosen ones, and `widest` each node's largest.
+    """A row of `samples` has the first point, record and choice of a sample, and the next their ends.
 
-    Both start infinite. A choice revisits only the nodes nearer to it than their widest gap.
+    `records` starts at -1, which as a gap marks an unused lane or a chosen point.
     """
-    base, leaves = trees[s, 2], trees[s, 3]
-    pick = trees[s, 0]
-    for p in range(trees[s, 0], trees[s, 0] + trees[s, 1]):
-        if order[p] == trees[s, 0]:
-            pick = p
-    for slot in range(offsets[s], offsets[s + 1]):
-        chosen[slot] = order[pick]
-        gap[pick] = f32(-1)
-        x, y, z = points[pick, 0], points[pick, 1], points[pick, 2]
-        node = 1
-        while node > 0:
-            if to_box(boxes, base + node, x, y, z) > widest[base + node]:
-                node = skip(node, 1)
-            elif node < leaves:
-                node *= 2
-            else:
-                largest = f32(-1)
-                start, stop = leaf_points(trees, s, node)
-                for p in range(start, stop):
-                    gap[p] = min(gap[p], to_point(points, p, x, y, z))
-                    largest = max(largest, gap[p])
-                parent = node
-                while parent > 0 and widest[base + parent] != largest:
-                    widest[base + parent] = largest
-                    largest = max(largest, widest[base + (parent ^ 1)])
-                    parent >>= 1
-                node = skip(node, 1)
-        node = 1
-        while node < leaves:
-            node = 2 * node + i64(widest[base + 2 * node + 1] > widest[base + 2 * node])
-        pick, stop = leaf_points(trees, s, node)
-        for p in range(pick + 1, stop):
-            if gap[p] > gap[pick]:
-                pick = p
+    first, count = samples[s, 0], samples[s + 1, 0] - samples[s, 0]
+    leaves = records_for(count)
+    groups = records_for(leaves)
+    of_points = samples[s, 1] * RECORD
+    of_leaves = of_points + leaves * RECORD
+    of_groups = of_leaves + groups * RECORD
+    pick = count
+    for p in lane_range(0, count):
+        at, lane = of_points + p // LANES * RECORD, p % LANES
+        x, y, z = points[first + p, 0], points[first + p, 1], points[first + p, 2]
+        pick = p if order[first + p] == first else pick
+        records[at, lane], records[at + 1, lane], records[at + 2, lane] = x, y, z
+        records[at + GAP, lane] = INFINITY
+    pick = i64(lane_min(splat(f64(pick))))
+    fit_level(records, of_points, count, 0, of_leaves)
+    fit_level(records, of_leaves, leaves, HIGH, of_groups)
+
+    for slot in range(samples[s, 2], samples[s + 1, 2]):
+        x, y, z = points[first + pick, 0], points[first + pick, 1], points[first + pick, 2]
+        chosen[slot] = order[first + pick]
+        records[of_points + pick // LANES * RECORD + GAP, pick % LANES] = f32(-1)
+        widest, best = f32(-1), 0
+        for top in range(records_for(groups)):
+            above = of_groups + top * RECORD
+            near_groups = affected(records, above, x, y, z)
+            while near_groups != 0:
+                group = top * LANES + lowest_bit(near_groups)
+                near_groups &= near_groups - 1
+                at = of_leaves + group * RECORD
+                near_leaves = affected(records, at, x, y, z)
+                while near_leaves != 0:
+                    lane = lowest_bit(near_leaves)
+                    near_leaves &= near_leaves - 1
+                    leaf = of_points + (group * LANES + lane) * RECORD
+                    records[at + GAP, lane] = narrow_gaps(records, leaf, x, y, z)
+                records[above + GAP, group % LANES] = lane_max(load(records, at + GAP, 0))
+            gap = lane_max(load(records, above + GAP, 0))
+            if gap > widest:
+                widest, best = gap, top
+        if widest < 0:  # every point is chosen
+            return
+        pick = best * LANES + lane_with(records, of_groups + best * RECORD, widest)
+        pick = pick * LANES + lane_with(records, of_leaves + pick * RECORD, widest)
+        pick = pick * LANES + lane_with(records, of_points + pick * RECORD, widest)

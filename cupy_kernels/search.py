@@ -1,7 +1,7 @@
 """Range and nearest-neighbour search in a box tree."""
 
-from cupy_kernels.box_tree import leaf_points, skip, to_point
-from cupy_kernels.common import INFINITY
+from cupy_kernels.box_tree import leaf_points, outside, skip, squared_length, to_box, to_point
+from cupy_kernels.common import INFINITY, lowest_bit
 from cupy_kernels.runtime.language import (
     LANES,
     Array,
@@ -10,39 +10,38 @@ from cupy_kernels.runtime.language import (
     f32,
     helper,
     i64,
-    lane_min,
+    lane_bits,
     lane_range,
     load,
     splat,
     store,
     where,
 )
-from cupy_kernels.runtime.launch import row_kernel
+from cupy_kernels.runtime.launch import item_kernel, row_kernel
 
 BOUND, COUNT, GAP = 3, 4, 5  # rows of a packet's state, after its x, y and z
 
 
 @helper
 def lanes_to_box(boxes: Array, node: Scalar, x: Lanes, y: Lanes, z: Lanes) -> Lanes:
-    dx, dy, dz = outside(boxes, node, 0, x), outside(boxes, node, 1, y), outside(boxes, node, 2, z)
-    return dx * dx + dy * dy + dz * dz
+    dx, dy, dz = past(boxes, node, 0, x), past(boxes, node, 1, y), past(boxes, node, 2, z)
+    return squared_length(dx, dy, dz)
 
 
 @helper
 def lanes_to_point(points: Array, p: Scalar, x: Lanes, y: Lanes, z: Lanes) -> Lanes:
     dx, dy, dz = x - points[p, 0], y - points[p, 1], z - points[p, 2]
-    return dx * dx + dy * dy + dz * dz
+    return squared_length(dx, dy, dz)
 
 
 @helper
 def any_below(values: Lanes, bounds: Lanes) -> Scalar:
-    return lane_min(where(bounds > values, splat(0), f32(1))) == 0
+    return lane_bits(bounds > values) != 0
 
 
 @helper
-def outside(boxes: Array, node: Scalar, axis: Scalar, x: Lanes) -> Lanes:
-    low, high = splat(boxes[node, axis]), splat(boxes[node, axis + 3])
-    return x - where(x > high, high, where(low > x, low, x))
+def past(boxes: Array, node: Scalar, axis: Scalar, x: Lanes) -> Lanes:
+    return outside(x, splat(boxes[node, axis]), splat(boxes[node, axis + 3]))
 
 
 @row_kernel
@@ -60,22 +59,28 @@ def find_neighbours(
     limit: int,
     counting: bool,
     state: Array,
+    ladders: Array,
     ranks: Array,
-    counts: Array,
+    ranked_names: Array,
     offsets: Array,
     found: Array,
     squared: Array,
 ) -> None:
-    """Counts the queries' points within `radius`, to just past `limit`, or writes them to their rows.
+    """Counts each query's points within `radius`, up to `limit`, or writes them to its row.
 
-    Up to LANES queries walk the tree together. A row of `packets` holds their sample, their first
-    and last turn, and, if any has over `limit` points, the first of its 2 `limit` rows in `ranks`:
-    such a packet keeps the nearest, nearest first. `homes` has a point near each turn's query, and
-    `state` six rows of scratch for each packet. `names` and `found` are indices, viewed as floats.
+    Up to LANES queries walk the tree together. A row of `packets` holds their sample, and their
+    first and last turn. `homes` has a point near each turn's query, and `state` six rows of scratch
+    for each packet. `names` has the points' indices.
+
+    Counting puts the counts in `offsets`, and in `ladders` whether a query has over `limit` points.
+    Writing takes the running sums of both. A crowded packet keeps the nearest, nearest first, in
+    its own `limit` rows of `ranks` and `ranked_names`.
     """
     s, first, last = packets[packet, 0], packets[packet, 1], packets[packet, 2]
     size, base, leaves, at = trees[s, 1], trees[s, 2], trees[s, 3], 6 * packet
-    ladder, rungs = packets[packet, 3], 0
+    ladder, rungs = -1, 0
+    if not counting and ladders[packet + 1] > ladders[packet]:
+        ladder = limit * (ladders[packet] - ladders[0])
     for i in lane_range(0, LANES):
         turn = min(first + i, last)
         q, bound = turns[turn], f32(min(radius * radius, INFINITY))
@@ -116,10 +121,11 @@ def find_neighbours(
                     for p in range(start, stop):
                         distances = lanes_to_point(points, p, x, y, z)
                         if any_below(distances, bounds):
-                            insert(ranks, ladder, rungs, limit, distances, splat(names[p]))
+                            name = splat(names[p])
+                            insert(ranks, ranked_names, ladder, rungs, limit, distances, name)
                             rungs = min(rungs + 1, limit)
                             if rungs == limit:
-                                farthest = load(ranks, ladder + 2 * limit - 2, 0)
+                                farthest = load(ranks, ladder + limit - 1, 0)
                                 bounds = where(bounds > farthest, farthest, bounds)
                     store(state, at + BOUND, 0, bounds)
                 else:
@@ -129,41 +135,89 @@ def find_neighbours(
                             q = turns[first + i]
                             u, v, w = state[at, i], state[at + 1, i], state[at + 2, i]
                             slot, end = offsets[q] + i64(state[at + COUNT, i]), offsets[q + 1]
-                            # Each is written, and only a near one kept: a branch would be mispredicted.
-                            for p in range(start, stop):
-                                if slot < end:
-                                    distance = to_point(points, p, u, v, w)
-                                    squared[slot], found[slot] = distance, names[p]
-                                    slot += i64(distance < state[at + BOUND, i])
+                            bound, near = state[at + BOUND, i], 0
+                            for p in range(start, stop):  # a branch here would be mispredicted
+                                near |= i64(to_point(points, p, u, v, w) < bound) << (p - start)
+                            while near != 0 and slot < end:
+                                p = start + lowest_bit(near)
+                                squared[slot], found[slot] = to_point(points, p, u, v, w), names[p]
+                                slot, near = slot + 1, near & (near - 1)
                             state[at + COUNT, i] = f32(slot - offsets[q])
                 node = skip(node, top)
         top = visited ^ 1 if visited > 1 else 0
         visited >>= 1
+    if counting:
+        ladders[packet] = i64(any_below(splat(f32(limit)), load(state, at + COUNT, 0)))
     for i in lane_range(0, last + 1 - first):
         q = turns[first + i]
         if counting:
-            counts[q] = i64(state[at + COUNT, i])
+            offsets[q] = min(i64(state[at + COUNT, i]), limit)
         else:
-            row, done = i64(offsets[q]), i64(state[at + COUNT, i])
+            row = i64(offsets[q])
             for rung in range(min(rungs, offsets[q + 1] - row)):
-                squared[row + rung] = ranks[ladder + 2 * rung, i]
-                found[row + rung], done = ranks[ladder + 2 * rung + 1, i], done + 1
-            # The two passes may round a distance differently; a row is never left unwritten.
-            for slot in range(row + done, offsets[q + 1]):
-                squared[slot], found[slot] = state[at + BOUND, i], names[trees[s, 0] + home]
+                distance, index = ranks[ladder + rung, i], ranked_names[ladder + rung, i]
+                squared[row + rung], found[row + rung] = distance, index
 
 
 @helper
 def insert(
-    ranks: Array, ladder: Scalar, rungs: Scalar, limit: Scalar, distance: Lanes, name: Lanes
+    ranks: Array,
+    names: Array,
+    ladder: Scalar,
+    rungs: Scalar,
+    limit: Scalar,
+    distance: Lanes,
+    name: Lanes,
 ) -> None:
-    """Into each lane's ascending list, whose rows alternate between distances and names."""
-    for row in range(ladder, ladder + 2 * rungs, 2):
-        held, holder = load(ranks, row, 0), load(ranks, row + 1, 0)
+    """Into each lane's ascending list."""
+    for row in range(ladder, ladder + rungs):
+        held, holder = load(ranks, row, 0), load(names, row, 0)
         store(ranks, row, 0, where(held > distance, distance, held))
-        store(ranks, row + 1, 0, where(held > distance, name, holder))
+        store(names, row, 0, where(held > distance, name, holder))
         name = where(held > distance, holder, name)
         distance = where(held > distance, held, distance)
     if rungs < limit:
-        store(ranks, ladder + 2 * rungs, 0, distance)
-        store(ranks, ladder + 2 * rungs + 1, 0, name)
+        store(ranks, ladder + rungs, 0, distance)
+        store(names, ladder + rungs, 0, name)
+
+
+@item_kernel
+def fill_nearest(
+    q: int,
+    queries: Array,
+    sample: Array,
+    trees: Array,
+    boxes: Array,
+    points: Array,
+    names: Array,
+    found: Array,
+) -> None:
+    """Replaces a negative entry of `found` by the name of the point nearest to its query.
+
+    Such queries are few and far apart, so each walks the tree alone, outwards from a near leaf.
+    """
+    if found[q] >= 0:
+        return
+    s, x, y, z = sample[q], queries[q, 0], queries[q, 1], queries[q, 2]
+    base, leaves, visited = trees[s, 2], trees[s, 3], 1
+    while visited < leaves:
+        left = base + 2 * visited
+        visited = 2 * visited + i64(to_box(boxes, left + 1, x, y, z) < to_box(boxes, left, x, y, z))
+    least, nearest, top = INFINITY, trees[s, 0], visited
+    while top > 0:
+        node = top
+        while node > 0:
+            if to_box(boxes, base + node, x, y, z) >= least:
+                node = skip(node, top)
+            elif node < leaves:
+                node *= 2
+            else:
+                start, stop = leaf_points(trees, s, node)
+                for p in range(start, stop):
+                    distance = to_point(points, p, x, y, z)
+                    if distance < least:
+                        least, nearest = distance, p
+                node = skip(node, top)
+        top = visited ^ 1 if visited > 1 else 0
+        visited >>= 1
+    found[q] = names[nearest]

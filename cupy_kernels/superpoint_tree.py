@@ -1,12 +1,16 @@
-"""Superpoint merging: size-weighted average linkage by nearest-neighbour chain, in float64.
+"""Superpoint merging: size-weighted average linkage in float64, for several scenes at once.
 
-The distance matrix is padded to whole blocks of lanes, with at least one spare row and column.
-`matrix` and `cells` are that one memory, as blocks and as scalars; so are `closed` and `is_closed`.
+Rounds merge all pairs of reciprocal nearest neighbours, with a warp for each row of distances.
+The nearest-neighbour chain then merges what is left, in quadratic time whatever the data. Both
+make the same tree, ties apart, so any number of rounds may come first.
 
-A merge rewrites the union's row, and no column. Any other row catches up when it is next read, by
-copying from the rows of the unions formed since, so both sides always agree on a distance.
+Every scene has equally many slots: whole blocks of lanes, with at least one to spare. Its `live`
+clusters fill the first of them. `matrix` and `cells` are one memory of distances, as blocks and as
+scalars. A row of `firsts` has a scene's first leaf and first merge, and the next row their ends.
+Merge r is node `leaves + r`, and its row has two nodes, a height and a leaf count.
 """
 
+from cupy_kernels.common import share
 from cupy_kernels.runtime.language import (
     LANES,
     Array,
@@ -24,51 +28,199 @@ from cupy_kernels.runtime.language import (
     where,
     width,
 )
-from cupy_kernels.runtime.launch import item_kernel, row_kernel
+from cupy_kernels.runtime.launch import exact, item_kernel, row_kernel
 
 FAR = 1e200
-SIZE, HEIGHT, NODE, BIRTH = range(4)  # the columns of `clusters`
+SIZE, HEIGHT, NODE, LEAVES, SHARE = range(5)  # the columns of `clusters`
+
+
+@helper
+def set_cluster(
+    clusters: Array, at: Scalar, size: Scalar, height: Scalar, node: Scalar, leaves: Scalar
+) -> None:
+    clusters[at, SIZE], clusters[at, HEIGHT] = size, height
+    clusters[at, NODE], clusters[at, LEAVES] = node, leaves
+
+
+@item_kernel
+def start_clusters(
+    at: int,
+    firsts: Array,
+    scores: Array,
+    sizes: Array,
+    live: Array,
+    columns: Array,
+    clusters: Array,
+    origins: Array,
+) -> None:
+    """Puts a leaf in each slot. `columns` gets `scores`, transposed within each block of slots."""
+    slots = len(clusters) // len(live)
+    scene, slot = at // slots, at % slots
+    leaf = firsts[scene, 0] + slot
+    live[scene] = firsts[scene + 1, 0] - firsts[scene, 0]
+    real = leaf < firsts[scene + 1, 0]
+    for d in range(width(scores)):
+        columns[at // LANES * width(scores) + d, at % LANES] = scores[leaf, d] if real else 0.0
+    set_cluster(clusters, at, sizes[leaf] if real else 0.0, 0.0, f64(leaf), 1.0)
+    clusters[at, SHARE], origins[at, 0], origins[at, 1] = 0.0, slot, slot
 
 
 @row_kernel
 def pairwise_distances(
-    turn: int, scores: Array, columns: Array, matrix: Array, cells: Array
+    item: int, blocks: int, live: Array, scores: Array, columns: Array, matrix: Array, cells: Array
 ) -> None:
-    """LANES rows up to the diagonal, and their mirror image. The longest rows come first.
+    """LANES x LANES distances on or below the diagonal, and their mirror image."""
+    scene, down, across = item // (blocks * blocks), item // blocks % blocks, item % blocks
+    if across > down or down * LANES > live[scene]:
+        return
+    slots, dimensions = blocks * LANES, width(scores)  # a constant, so that its loop is unrolled
+    base, own, other = scene * slots, scene * blocks + down, scene * blocks + across
+    for lane in range(LANES):
+        total = splat(f64(0))
+        for d in range(dimensions):
+            difference = (
+                load(columns, other * dimensions + d, 0) - columns[own * dimensions + d, lane]
+            )
+            total += difference * difference
+        store(matrix, (own * LANES + lane) * blocks + across, 0, sqrt(total))
+    sync_lanes()
+    if across == down:
+        for row in lane_range(down * LANES, (down + 1) * LANES):
+            cells[(base + row) * slots + row] = FAR
+        return
+    for column in range(across * LANES, (across + 1) * LANES):
+        for row in lane_range(down * LANES, (down + 1) * LANES):
+            cells[(base + column) * slots + row] = cells[(base + row) * slots + column]
 
-    `columns` is `scores` transposed within each block of LANES rows.
+
+@exact  # so that both sides agree on a distance
+@row_kernel
+def contract_distances(
+    at: int, live: Array, clusters: Array, origins: Array, old: Array, cells: Array, nearest: Array
+) -> None:
+    """A new cluster's row of distances, from those of its two `origins`, and its nearest neighbour.
+
+    SHARE is the second origin's. Ties go to the least `row ^ column`, which pairs off equal scores.
     """
-    blocks = len(scores) // LANES
-    first, stride = (blocks - 1 - turn) * LANES, len(scores)
-    for block in range(blocks - turn):
-        for row in range(first, first + LANES):
-            total = splat(f64(0))
-            for d in range(width(scores)):
-                difference = load(columns, block * width(scores) + d, 0) - scores[row, d]
-                total += difference * difference
-            store(matrix, row * blocks + block, 0, sqrt(total))
-        sync_lanes()
-        for column in range(block * LANES, min((block + 1) * LANES, first)):
-            for row in lane_range(first, first + LANES):
-                cells[column * stride + row] = cells[row * stride + column]
+    slots = len(clusters) // len(live)
+    row, count = at % slots, live[at // slots]
+    base = at - row
+    if row > count or count < 2:
+        return
+    a, b, s = (base + origins[at, 0]) * slots, (base + origins[at, 1]) * slots, clusters[at, SHARE]
+    least, tie = FAR, 0
+    for column in lane_range(0, (count // LANES + 1) * LANES):
+        distance = FAR
+        if column != row and max(column, row) < count:
+            t, c, d = (
+                clusters[base + column, SHARE],
+                origins[base + column, 0],
+                origins[base + column, 1],
+            )
+            alike = (1 - s) * (1 - t) * old[a + c] + s * t * old[b + d]
+            distance = alike + ((1 - s) * t * old[a + d] + s * (1 - t) * old[b + c])
+        cells[at * slots + column] = distance
+        if distance < least or (distance == least and row ^ column < tie):
+            least, tie = distance, row ^ column
+    overall = lane_min(splat(least))
+    nearest[at] = row ^ i64(lane_min(splat(f64(tie) if least == overall else FAR)))
+
+
+@helper
+def record_merge(
+    clusters: Array, x: Scalar, y: Scalar, distance: Scalar, merges: Array, merge: Scalar
+) -> tuple[Scalar, Scalar, Scalar]:
+    """Returns the union's size, height and leaf count."""
+    height = max(distance, max(clusters[x, HEIGHT], clusters[y, HEIGHT]))  # despite rounding
+    size, leaves = clusters[x, SIZE] + clusters[y, SIZE], clusters[x, LEAVES] + clusters[y, LEAVES]
+    merges[merge, 0], merges[merge, 1] = clusters[x, NODE], clusters[y, NODE]
+    merges[merge, 2], merges[merge, 3] = height, leaves
+    return size, height, leaves
+
+
+@helper
+def partner(nearest: Array, base: Scalar, slot: Scalar) -> Scalar:
+    """A slot's reciprocal nearest neighbour, or itself."""
+    other = i64(nearest[base + slot])
+    return other if nearest[base + other] == slot else slot
+
+
+@row_kernel
+def merge_pairs(
+    scene: int,
+    firsts: Array,
+    all_leaves: int,
+    cells: Array,
+    nearest: Array,
+    old: Array,
+    tallies: Array,
+    live: Array,
+    clusters: Array,
+    origins: Array,
+    merges: Array,
+) -> None:
+    """One round, from the `old` clusters to the new. Each lane takes a run of the slots.
+
+    `tallies` has two rows of scratch for each scene, for the clusters and merges of each run.
+    """
+    slots, count = len(clusters) // len(live), live[scene]
+    if count < 2:
+        return
+    base = scene * slots
+    for lane in lane_range(0, LANES):
+        start, stop = share(lane, LANES, count)
+        kept, merged = 0, 0
+        for slot in range(start, stop):
+            other = partner(nearest, base, slot)
+            kept, merged = kept + i64(other >= slot), merged + i64(other > slot)
+        tallies[2 * scene, lane], tallies[2 * scene + 1, lane] = kept, merged
+    sync_lanes()
+    for lane in lane_range(0, LANES):
+        at, merge = base, firsts[scene + 1, 1] - (count - 1)
+        for earlier in range(lane):
+            at, merge = at + tallies[2 * scene, earlier], merge + tallies[2 * scene + 1, earlier]
+        start, stop = share(lane, LANES, count)
+        for slot in range(start, stop):
+            other = partner(nearest, base, slot)
+            x, y = base + slot, base + other
+            if other >= slot:
+                size, height, leaves = old[x, SIZE], old[x, HEIGHT], old[x, LEAVES]
+                node, portion = old[x, NODE], 0.0
+                if other > slot:
+                    size, height, leaves = record_merge(
+                        old, x, y, cells[x * slots + other], merges, merge
+                    )
+                    node, portion = f64(all_leaves + merge), old[y, SIZE] / size
+                    merge += 1
+                set_cluster(clusters, at, size, height, node, leaves)
+                clusters[at, SHARE], origins[at, 0], origins[at, 1] = portion, slot, other
+                at += 1
+        if lane == LANES - 1:
+            live[scene] = at - base
 
 
 @helper
 def catch_up(
-    row: Scalar, now: Scalar, stride: Scalar, cells: Array, seen: Array, unions: Array
+    base: Scalar, row: Scalar, now: Scalar, slots: Scalar, cells: Array, seen: Array, unions: Array
 ) -> None:
-    for merge in lane_range(seen[row], now):
-        cells[row * stride + unions[merge]] = cells[unions[merge] * stride + row]
+    for merge in lane_range(seen[base + row], now):
+        slot = unions[base + merge]
+        cells[(base + row) * slots + slot] = cells[(base + slot) * slots + row]
     sync_lanes()
-    seen[row] = now
+    seen[base + row] = now
 
 
 @helper
-def nearest(row: Scalar, matrix: Array, closed: Array, numbers: Array) -> tuple[Scalar, Scalar]:
-    """The least distance to a live cluster, and the lowest slot at that distance."""
+def closest(
+    row: Scalar, matrix: Array, closed: Array, first: Scalar, blocks: Scalar, numbers: Array
+) -> tuple[Scalar, Scalar]:
+    """The least distance to a live cluster, and the lowest slot at that distance.
+
+    `row` and `first` are the first blocks of the distances and of `closed`.
+    """
     best, found = splat(FAR), splat(f64(0))
-    for block in range(len(closed)):
-        distance = load(matrix, row * len(closed) + block, 0) + load(closed, block, 0)
+    for block in range(blocks):
+        distance = load(matrix, row + block, 0) + load(closed, first + block, 0)
         found = where(best > distance, f64(block * LANES), found)
         best = where(best > distance, distance, best)
     least = lane_min(best)
@@ -77,93 +229,75 @@ def nearest(row: Scalar, matrix: Array, closed: Array, numbers: Array) -> tuple[
 
 @row_kernel
 def merge_superpoints(
-    _: int,
+    scene: int,
+    firsts: Array,
+    all_leaves: int,
+    live: Array,
+    numbers: Array,
     matrix: Array,
     cells: Array,
+    clusters: Array,
     closed: Array,
     is_closed: Array,
-    numbers: Array,
-    clusters: Array,
     seen: Array,
     unions: Array,
+    births: Array,
     chain: Array,
     merges: Array,
 ) -> None:
-    """Writes each merge's two nodes, height and leaf count, in the order in which they are found.
+    """The nearest-neighbour chain. `numbers` is 0 to LANES - 1; `closed` to `chain` are scratch.
 
-    `unions` has the slot of each merge's union while that lives, and then the spare slot. `seen`
-    counts the merges that a row has caught up with. `numbers` is 0 to LANES - 1.
+    A merge rewrites the union's row, and no column. Any other row catches up when it is next read,
+    from the rows of the unions formed since, so both sides always agree on a distance. `seen` counts
+    the merges that a row has caught up with. `unions` has the slot of each merge's union while that
+    lives, and then the spare slot; `births` is its inverse. `closed` and `is_closed` are one memory.
     """
-    count, blocks, stride = len(clusters), len(closed), len(is_closed)
+    slots, count = len(clusters) // len(live), live[scene]
+    base, stride, blocks = scene * slots, slots // LANES, count // LANES + 1
+    for slot in lane_range(0, blocks * LANES):
+        is_closed[base + slot] = 0.0 if slot < count else FAR
+        seen[base + slot], births[base + slot] = 0, count
+    sync_lanes()
     length, lowest = 0, 0
     for now in range(count - 1):
         if length == 0:
-            while is_closed[lowest] > 0:
+            while is_closed[base + lowest] > 0:
                 lowest += 1
-            chain[0], length = lowest, 1
+            chain[base], length = lowest, 1
         while True:
-            a = chain[length - 1]
-            catch_up(a, now, stride, cells, seen, unions)
-            height, b = nearest(a, matrix, closed, numbers)
-            if length > 1 and cells[a * stride + chain[length - 2]] <= height:
-                break
-            chain[length] = b
-            length += 1
-        b = chain[length - 2]
-        length -= 2
-        catch_up(b, now, stride, cells, seen, unions)
-
-        x, y = min(a, b), max(a, b)
-        size = clusters[x, SIZE] + clusters[y, SIZE]
-        share = clusters[y, SIZE] / size
-        for block in range(blocks):
-            to_x = load(matrix, x * blocks + block, 0)
-            store(
-                matrix,
-                y * blocks + block,
-                0,
-                to_x + share * (load(matrix, y * blocks + block, 0) - to_x),
+            a = chain[base + length - 1]
+            catch_up(base, a, now, slots, cells, seen, unions)
+            distance, b = closest(
+                (base + a) * stride, matrix, closed, scene * stride, blocks, numbers
             )
-        leaves = 0.0
-        for side in range(2):
-            slot = x if side == 0 else y
-            node = i64(clusters[slot, NODE])
-            leaves += 1.0 if node < count else merges[node - count, 3]
-            merges[now, side] = node
-            unions[i64(clusters[slot, BIRTH])] = count
-            height = max(height, clusters[slot, HEIGHT])  # rounding must not sink a parent
-        merges[now, 2], merges[now, 3] = height, leaves
+            if length > 1 and cells[(base + a) * slots + chain[base + length - 2]] <= distance:
+                break
+            chain[base + length] = b
+            length += 1
+        b = chain[base + length - 2]
+        length -= 2
+        catch_up(base, b, now, slots, cells, seen, unions)
+
+        x, y, merge = base + min(a, b), base + max(a, b), firsts[scene + 1, 1] - (count - 1) + now
+        size, height, leaves = record_merge(clusters, x, y, distance, merges, merge)
+        portion = clusters[y, SIZE] / size
+        for block in range(blocks):
+            to_x, to_y = load(matrix, x * stride + block, 0), load(matrix, y * stride + block, 0)
+            store(matrix, y * stride + block, 0, to_x + portion * (to_y - to_x))
+        unions[base + births[x]], unions[base + births[y]] = count, count
         sync_lanes()
-        clusters[y, SIZE], clusters[y, HEIGHT] = size, height
-        clusters[y, NODE], clusters[y, BIRTH] = count + now, now
-        is_closed[x], seen[y], unions[now] = FAR, now + 1, y
+        set_cluster(clusters, y, size, height, f64(all_leaves + merge), leaves)
+        is_closed[x], seen[y], births[y], unions[base + now] = FAR, now + 1, now, y - base
         sync_lanes()
 
 
 @item_kernel
-def order_leaves(scene: int, firsts: Array, children: Array, spans: Array) -> None:
-    """Gives each node the span of its leaves in depth-first order.
-
-    A row of `firsts` has a scene's first leaf and first merge. Merge r is node `leaves + r`.
-    """
-    leaves = firsts[len(firsts) - 1, 0]
-    for leaf in range(firsts[scene, 0], firsts[scene + 1, 0]):
-        spans[leaf, 0], spans[leaf, 1] = firsts[scene, 0], 1
-    for merge in range(firsts[scene, 1], firsts[scene + 1, 1]):
-        count = spans[children[merge, 0], 1] + spans[children[merge, 1], 1]
-        spans[leaves + merge, 0], spans[leaves + merge, 1] = firsts[scene, 0], count
-    for merge in range(firsts[scene + 1, 1] - 1, firsts[scene, 1] - 1, -1):
-        left, right = children[merge, 0], children[merge, 1]
-        spans[left, 0] = spans[leaves + merge, 0]
-        spans[right, 0] = spans[leaves + merge, 0] + spans[left, 1]
-
-
-@item_kernel
-def cut_tree(scene: int, firsts: Array, children: Array, together: Array, owner: Array) -> None:
-    """Gives each node its highest ancestor, or itself, that stays `together`. `owner` starts at -1."""
-    leaves = firsts[len(firsts) - 1, 0]
-    for merge in range(firsts[scene + 1, 1] - 1, firsts[scene, 1] - 1, -1):
-        if owner[leaves + merge] < 0 and together[merge]:
-            owner[leaves + merge] = leaves + merge
-        for side in range(2):
-            owner[children[merge, side]] = owner[leaves + merge]
+def reorder_merges(
+    r: int, merges: Array, order: Array, places: Array, all_leaves: int, out: Array
+) -> None:
+    """Puts merges in `order`, whose inverse is `places`, and renames their nodes: the lower first."""
+    a, b = i64(merges[order[r], 0]), i64(merges[order[r], 1])
+    a = a if a < all_leaves else all_leaves + places[a - all_leaves]
+    b = b if b < all_leaves else all_leaves + places[b - all_leaves]
+    out[r, 0], out[r, 1] = f64(min(a, b)), f64(max(a, b))
+    out[r, 2], out[r, 3] = merges[order[r], 2], merges[order[r], 3]

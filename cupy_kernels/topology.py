@@ -94,23 +94,32 @@ def compact_vertices(
     into: Array,
     used: Array,
     ends: Array,
+    names: Array,
     step: Array,
     kept: Array,
     out: Array,
 ) -> None:
-    """`ends` is the running count of `used`. `step` gets each vertex's coarse index, or -1."""
+    """`ends` is the running count of `used`.
+
+    `step` gets each vertex's coarse index, or -1, and `kept` the `names` of those that stay.
+    """
     step[v] = ends[into[v]] * i64(used[into[v]]) - 1
     if used[v]:
-        kept[ends[v] - 1] = v
+        kept[ends[v] - 1] = names[v]
         for axis in range(3):
             out[ends[v] - 1, axis] = vertices[v, axis]
 
 
 @item_kernel
+def follow_step(v: int, cluster: Array, step: Array, out: Array) -> None:
+    out[v] = step[cluster[v]] if cluster[v] >= 0 else cluster[v]
+
+
+@item_kernel
 def compact_facets(
-    f: int, faces: Array, keep: Array, ends: Array, index: Array, out: Array
+    f: int, faces: Array, keep: Array, ends: Array, start: int, index: Array, out: Array
 ) -> None:
-    """`ends` is the running count of `keep`, and `index` renumbers the vertices."""
+    """`ends` is the running count of `keep` from `start`, and `index` renumbers the vertices."""
     if keep[f]:
         for s in range(3):
-            out[ends[f] - 1, s] = index[faces[f, s]]
+            out[ends[f] - start - 1, s] = index[faces[f, s]]

@@ -9,6 +9,7 @@ from emulation.pretend import pretend_device
 from hypothesis import settings
 
 from cupy_kernels.runtime import launch
+from o3d_picasso.ops import tensor_core_conv
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
@@ -52,12 +53,23 @@ def emulated():
         yield mode
 
 
+def back_end(request, monkeypatch):
+    """In full precision, and with no self-check, whose fallback would hide a wrong kernel."""
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+    monkeypatch.setattr(tensor_core_conv, "_passes_check", lambda *_: True)
+    name = request.param
+    return request.getfixturevalue(name).device if name == "emulated" else torch.device(name)
+
+
+@pytest.fixture(params=BACK_ENDS[1:])
+def gpu(request, monkeypatch):
+    return back_end(request, monkeypatch)
+
+
 @pytest.fixture(params=BACK_ENDS)
 def device(request, monkeypatch):
     """Runs a test on each back end, and holds it to the kernels that it claims to prove."""
-    monkeypatch.setattr(torch.backends.cudnn.conv, "fp32_precision", "ieee")
-    name = request.param
-    chosen = request.getfixturevalue(name).device if name == "emulated" else torch.device(name)
+    chosen = back_end(request, monkeypatch)
     launched, call = set(), launch.Kernel.__call__
 
     def record(kernel, count, *arguments):

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from shapes import batch, blob, cloud, fan, nasty, proves, ragged, sheet
 
-from cupy_kernels import matching, quadrics, topology
+from cupy_kernels import matching, quadrics, search, topology
 from o3d_picasso import ops
 
 
@@ -146,12 +146,16 @@ def test_a_mesh_is_decimated_alike_in_any_batch(device):
         assert torch.equal(ops.coarsen(batch(mesh, device=device), target).vertices, part)
 
 
-def test_erased_vertices_join_the_nearest_survivor():
+@proves(search.fill_nearest, topology.follow_step)
+def test_erased_vertices_join_the_nearest_survivor(device):
     points, faces = blob(200)
     strays = 3 * torch.randn(300, 3)
-    result = ops.decimate(torch.cat([points, strays]), faces, 50)
+    result = ops.decimate(torch.cat([points, strays]).to(device), faces.to(device), 50)
     assert len(result.vertices) == 50
-    assert result.cluster[200:].tolist() == torch.cdist(strays, result.vertices).argmin(1).tolist()
+    assert (
+        result.cluster[200:].tolist()
+        == torch.cdist(strays, result.vertices.cpu()).argmin(1).tolist()
+    )
 
 
 @pytest.mark.parametrize("placement", ["mean", "optimum"])
@@ -165,6 +169,27 @@ def test_a_flat_wall_is_thinned_evenly_and_by_the_seed(placement):
         ops.decimate(points, faces, 1024, placement=placement).cluster, result.cluster
     )
     assert not torch.equal(ops.decimate(points, faces, 1024, seed=1).cluster, result.cluster)
+
+
+@proves(matching.spare_removals)
+def test_the_costliest_removals_are_spared(device):
+    order, ends = torch.tensor([2, 0, 1, 4, 3]), torch.tensor([1, 1, 1, 4, 4], dtype=torch.int32)
+    into = torch.full((5,), 9, dtype=torch.int32, device=device)
+    matching.spare_removals(5, order.to(device), ends.to(device), into)
+    assert into.tolist() == [0, 1, 9, 3, 9]
+
+
+@pytest.mark.parametrize("placement", ["mean", "optimum"])
+def test_both_devices_give_the_same_bits(gpu, placement):
+    """On a tilted plane all costs are rounding noise, so any difference in rounding shows."""
+    points, faces = sheet(24)
+    points = points @ torch.linalg.qr(torch.randn(3, 3)).Q
+    meshes = [batch((points, faces), nasty(), device=device) for device in ("cpu", gpu)]
+    for target in 144, 36:
+        here, there = (ops.coarsen(mesh, [target, 9], placement=placement) for mesh in meshes)
+        assert here.cluster.tolist() == there.cluster.tolist()
+        assert torch.equal(here.vertices, there.vertices.cpu())
+        meshes = here.mesh, there.mesh
 
 
 def test_boundary_weight_keeps_the_outline():

@@ -4,6 +4,7 @@ import torch
 from scipy.special import sph_harm_y
 from shapes import assert_matches_twin, batch, blob, cloud, proves, ragged, sheet
 
+from cupy_kernels import facets
 from cupy_kernels import mesh_convolution as kernels
 from o3d_picasso import ops
 
@@ -48,7 +49,7 @@ def facet2vertex_twin(x, weight, coefficients, mesh):
     return touches @ per_facet / touches.sum(1, keepdim=True).clamp(min=1)
 
 
-@proves(kernels.vertex2facet, kernels.vertex2facet_backward)
+@proves(kernels.vertex2facet, kernels.vertex2facet_backward, facets.subdivide_facets)
 @pytest.mark.parametrize(("channels", "multiplier"), CHANNELS)
 def test_vertex2facet(device, channels, multiplier):
     mesh = ragged(device)
@@ -137,6 +138,19 @@ def test_a_mesh_without_faces_gives_zeros(device, vertices):
     out.sum().backward()
     assert out.shape == (vertices, 96) and mesh.vertex_normals.shape == (vertices, 3)
     assert not any(values.any() for values in [out, mesh.vertex_normals, *(x.grad for x in inputs)])
+
+
+def test_a_gpu_keeps_features_in_half_precision(gpu):
+    def convolve(x, *weights):
+        out = ops.vertex2vertex(x.bfloat16(), *weights, batch(blob(30), device=gpu))
+        assert out.dtype == torch.bfloat16
+        return out
+
+    def on_cpu(*inputs):
+        return ops.vertex2vertex(*(x.float() for x in inputs), batch(blob(30))).double()
+
+    inputs = map(torch.randn, [(30, 20), (3, 20, 2), (12, 40, 1), (56, 12)])
+    assert_matches_twin(convolve, on_cpu, *inputs, device=gpu, tolerance=2e-2)
 
 
 def test_a_large_output_can_be_changed_in_place():

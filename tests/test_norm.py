@@ -11,7 +11,7 @@ from torch.nn import functional
 from cupy_kernels import norm as kernels
 from o3d_picasso import ops
 from o3d_picasso.nn.layers import Norm
-from o3d_picasso.ops import memory
+from o3d_picasso.ops import memory, norm
 from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.norm import Statistics
 
@@ -25,7 +25,10 @@ from o3d_picasso.ops.norm import Statistics
     kernels.norm_backward,
 )
 @pytest.mark.parametrize(("relu", "channels"), [("before", 64), ("after", 37)])
-def test_batch_norm(device, relu, channels):
+def test_batch_norm(device, relu, channels, monkeypatch):
+    check(device, relu, channels, 300, 0.1)
+    check(device, relu, channels, 5, None)
+    monkeypatch.setattr(norm, "_by_pytorch", norm._BatchNorm.apply)  # the CPU's kernels, anywhere
     check(device, relu, channels, 300, 0.1)
     check(device, relu, channels, 5, None)
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 from shapes import assert_matches_twin, proves, rows_of
 
+from cupy_kernels import filters
 from cupy_kernels import point_convolution as kernels
 from o3d_picasso import ops
 
@@ -67,11 +68,28 @@ def test_spherical_conv(device, kind, shape, channels, multiplier, strided):
     assert_matches_twin(lambda x, w: ops.spherical_conv(x, w, kernel), twin, *inputs, device=device)
 
 
-def test_bins_on_the_seam_and_at_the_poles():
+@proves(filters.edge_tangents, filters.bin_edges)
+def test_bins_on_the_seam_and_at_the_poles(device):
     points = torch.tensor([[0.0, 0, 0], [-1, 0, 0], [1, 0, 0], [0, 0, 1], [0, 0, -1]])
-    near = ops.range_search(points, 2, points[:1])
+    near = ops.range_search(points.to(device), 2, points[:1].to(device))
     bins = dict(zip(near.sources.tolist(), ops.hard_kernel(near).bins[:, 0].tolist(), strict=True))
     assert bins == {0: 0, 1: 9, 2: 13, 3: 13, 4: 5}
+
+
+def test_a_gpu_keeps_features_in_half_precision(gpu):
+    points = torch.rand(30, 3)
+    here, there = (ops.fuzzy_kernel(ops.range_search(points.to(d), RADIUS)) for d in ("cpu", gpu))
+
+    def convolve(x, weight):
+        out = ops.spherical_conv(x.half(), weight, there)
+        assert out.dtype == torch.float16
+        return out
+
+    def on_cpu(x, weight):
+        return ops.spherical_conv(x.float(), weight.float(), here).double()
+
+    inputs = torch.randn(30, 20), torch.randn(17, 20, 2)
+    assert_matches_twin(convolve, on_cpu, *inputs, device=gpu, tolerance=2e-3)
 
 
 def test_a_kernel_needs_a_radius():

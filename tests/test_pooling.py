@@ -2,8 +2,10 @@ import pytest
 import torch
 from shapes import assert_matches_twin, proves, ragged, rows_of
 
+from cupy_kernels import grouping
 from cupy_kernels import pooling as kernels
 from o3d_picasso import ops
+from o3d_picasso.ops.graph import group_by
 
 
 def reduce_rows(x, rows, weigh=None):
@@ -78,7 +80,28 @@ def test_equal_maxima_send_their_gradient_to_the_first_member(device):
     assert x.grad.tolist() == [[float(v in firsts)] * 37 for v in range(len(x))]
 
 
-@proves(kernels.weighted_sum)
+@pytest.mark.parametrize("mode", ["max", "mean"])
+def test_a_gpu_cuts_long_rows_into_pieces(device, mode):
+    keys = torch.tensor([0] * 100 + [2] + [3] * 5, dtype=torch.int32)[torch.randperm(106)]
+    groups = group_by(keys.to(device), 4)
+    assert (groups.pieces > 5) == (device.type != "cpu")
+    weigh = (lambda row, members: torch.ones(len(members))) if mode == "mean" else None
+    assert_matches_twin(
+        lambda x: ops.neighbour_pool(x, groups, mode),
+        lambda x: reduce_rows(x, rows_of(groups), weigh),
+        torch.randn(106, 37) - 5,
+        device=device,
+    )
+
+
+@proves(grouping.copy_rows)
+def test_selecting_rows(device):
+    groups = group_by(torch.randint(3, (150,), dtype=torch.int32, device=device), 4)
+    chosen = groups.select(torch.tensor([2, 3, 0, 2], device=device))
+    assert rows_of(chosen) == [rows_of(groups)[row] for row in (2, 3, 0, 2)]
+
+
+@proves(kernels.weighted_sum, grouping.expand_rows)
 @pytest.mark.parametrize("weighting", ["uniform", "inverse_distance", "linear"])
 def test_interpolate(device, weighting):
     points, queries = torch.rand(30, 3), 1.3 * torch.rand(70, 3)

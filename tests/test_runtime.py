@@ -10,13 +10,15 @@ from pathlib import Path
 import numba
 import pytest
 import torch
+from emulation.host import compile_with_nvrtc
 from shapes import batch, blob, proves
 
 import cupy_kernels
 from cupy_kernels import box_tree, grouping
 from cupy_kernels.runtime.cpu_cache import build_name
 from cupy_kernels.runtime.language import LANES, lane_sum, load, width
-from cupy_kernels.runtime.launch import Kernel, item_kernel, row_kernel
+from cupy_kernels.runtime.launch import Kernel, exact, item_kernel, row_kernel
+from cupy_kernels.runtime.signature import ArraySpec
 from o3d_picasso import ops
 from o3d_picasso.ops.graph import group_by, group_by_sorting
 
@@ -61,6 +63,11 @@ def copy_next(i, x, out):
     out[i] = x[i + 1]
 
 
+@item_kernel
+def square_plus_one(i, x):
+    x[i] = x[i] * x[i] + 1
+
+
 @row_kernel
 def diverge(row, x, out):
     if load(x, row, 0) > 0:
@@ -74,11 +81,12 @@ def test_lanes_past_the_end_of_a_row_do_not_count(device, channels):
     assert out.tolist() == [2 * channels] * 3
 
 
-def test_the_host_run_catches_a_bad_index_and_a_divergent_warp(cuda_on_host):
+def test_the_host_run_catches_a_bad_index_and_a_divergent_warp(emulated):
+    on = {"device": emulated.device}
     with pytest.raises(RuntimeError, match="out of bounds"):
-        copy_next(4, torch.ones(4), torch.empty(4))
+        copy_next(4, torch.ones(4, **on), torch.empty(4, **on))
     with pytest.raises(RuntimeError, match="diverged"):
-        diverge(1, torch.arange(32.0)[None], torch.empty(1))
+        diverge(1, torch.arange(32.0, **on)[None], torch.empty(1, **on))
 
 
 def test_the_launcher_refuses_tensors_that_a_kernel_would_misread():
@@ -90,7 +98,7 @@ def test_the_launcher_refuses_tensors_that_a_kernel_would_misread():
         copy_next(1, torch.ones(4, device="meta"), torch.empty(4, device="meta"))
 
 
-@proves(grouping.count_keys, grouping.scan_counts, grouping.place_keys)
+@proves(grouping.index_sorted, grouping.count_keys, grouping.scan_counts, grouping.place_keys)
 def test_counting_sort_is_a_stable_sort(device):
     keys = torch.randint(0, 50, (999,), dtype=torch.int32, device=device)
     expected = group_by_sorting(keys, 60)
@@ -147,7 +155,7 @@ def test_a_damaged_kernel_cache_is_rebuilt(damage, tmp_path, monkeypatch):
 
 def test_a_build_is_named_after_the_helpers_and_constants_that_it_uses(monkeypatch):
     def names():
-        return [build_name(each.body, ()) for each in (box_tree.curve_keys, box_tree.fit_boxes)]
+        return [build_name(each, ()) for each in (box_tree.curve_keys, box_tree.fit_boxes)]
 
     first = names()
     monkeypatch.setattr(box_tree, "CURVE_BITS", 3)
@@ -214,3 +222,29 @@ def test_operators_work_in_a_forked_worker_after_the_parent_used_them(threads):
         collate_fn=lambda _: ops.coarsen(batch(blob(900)), 200).cluster.tolist(),
     )
     assert list(loader) == [expected]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks by default")
+def test_a_child_may_be_forked_before_any_kernel_has_run():
+    result = run_python("""
+import os, signal, torch
+torch.set_num_threads(2)
+torch.ones(1 << 20).sum()  # starts PyTorch's threads, which a child does not inherit
+if os.fork() == 0:
+    signal.alarm(90)
+    from o3d_picasso import ops
+    print(ops.Mesh(torch.eye(3), torch.tensor([[0, 1, 2]] * 2)).areas.tolist(), flush=True)
+    os._exit(0)
+os.wait()
+""")
+    assert result.stdout.startswith("[0.866"), result.stderr
+
+
+def test_exact_kernels_are_compiled_without_fused_multiply_adds(emulated):
+    from cupy_kernels.runtime import cuda
+
+    def fuses(kernel):
+        code = cuda.cuda_source(kernel, (ArraySpec("float64", None),))
+        return b"fma." in compile_with_nvrtc(code, cuda.options(kernel), "compute_90", "ptx")[0]
+
+    assert fuses(square_plus_one) and not fuses(exact(square_plus_one))

@@ -72,6 +72,15 @@ def test_coincident_points_and_ties(sizes, limit, seed):
     assert_nearest(ops.range_search(points, 1, limit=limit, sizes=sizes), table, 1, limit)
 
 
+def test_points_at_the_very_radius_are_counted_and_listed_alike(device):
+    directions = torch.nn.functional.normalize(torch.randn(200, 3))
+    points = torch.cat([torch.zeros(1, 3), 0.3 * directions]).to(device)
+    found = ops.range_search(points, 0.3, points[:1])
+    (row,) = rows_of(found)
+    assert 1 < len(set(row)) == len(row) < 201
+    np.testing.assert_allclose(found.distances.cpu(), points.cpu()[row].norm(dim=1), atol=1e-6)
+
+
 def test_many_queries_far_from_the_origin_match_scipy():
     """The radius must not drift with the query's index, nor precision with the offset."""
     points = np.random.default_rng(0).random((5000, 3)) + 4e6
@@ -95,6 +104,15 @@ def test_farthest_point_sample(device):
             picks.append(start + int(table[picks, start : start + size].amin(0).argmax()))
         expected += picks
     assert ops.farthest_point_sample(points.to(device), counts, sizes=SIZES).tolist() == expected
+
+
+def test_farthest_point_sample_across_many_groups_of_leaves():
+    points, picks = torch.rand(40_000, 3), [0]
+    gaps = torch.full((len(points),), torch.inf)
+    while len(picks) < 200:
+        gaps = gaps.minimum((points - points[picks[-1]]).norm(dim=1))
+        picks.append(int(gaps.argmax()))
+    assert ops.farthest_point_sample(points, 200).tolist() == picks
 
 
 def test_farthest_point_sample_never_repeats_a_point():

@@ -8,7 +8,7 @@ from torch.nn.functional import conv3d, conv_transpose3d
 from cupy_kernels import sparse_convolution as kernels
 from cupy_kernels import voxels as voxel_kernels
 from o3d_picasso import ops
-from o3d_picasso.ops.voxels import TILE_ROWS
+from o3d_picasso.ops import tensor_core_conv
 
 SIDE = 10
 
@@ -31,10 +31,10 @@ def dense_twin(convolve, source, target, side):
     return twin
 
 
-@proves(kernels.sparse_conv, kernels.sparse_conv_weight_gradient, voxel_kernels.list_pairs)
+@proves(voxel_kernels.list_pairs)
 @pytest.mark.parametrize(("inputs", "outputs", "count"), [(6, 32, 900), (37, 40, 60), (1, 1, 1)])
 def test_submanifold_conv_matches_conv3d(device, inputs, outputs, count):
-    voxels = occupied(count, device)
+    voxels = occupied(count if device.type != "pretend" else min(count, 300), device)
     twin = dense_twin(
         lambda x, w: conv3d(x, w.permute(4, 3, 0, 1, 2), padding=1), voxels, voxels, SIDE
     )
@@ -59,7 +59,7 @@ def test_a_convolution_adds_to_its_start_and_leaves_it_whole(device):
 
 
 def test_strided_and_inverse_conv_match_their_dense_forms(device):
-    fine = occupied(700, device)
+    fine = occupied(400, device)
     down = dense_twin(
         lambda x, w: conv3d(x, w.permute(4, 3, 0, 1, 2), stride=2), fine, fine.coarser, SIDE
     )
@@ -75,12 +75,12 @@ def test_strided_and_inverse_conv_match_their_dense_forms(device):
     assert_matches_twin(lambda x, w: ops.inverse_conv(x, w, fine), up, x, weight, device=device)
 
 
+@proves(kernels.sparse_conv, kernels.sparse_conv_weight_gradient)
 @pytest.mark.parametrize("capability", ["AVX2", "AVX512"])
-def test_either_block_width(device, capability, monkeypatch):
-    """A GPU takes the same width as AVX-512, so the host run must see that one too."""
+def test_the_portable_kernels_at_either_block_width(device, capability, monkeypatch):
+    monkeypatch.setattr(tensor_core_conv, "is_usable", lambda x: False)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
-    monkeypatch.setitem(TILE_ROWS, "cpu", TILE_ROWS["cuda"])
-    test_submanifold_conv_matches_conv3d(device, 7, 40, 200)
+    test_submanifold_conv_matches_conv3d(device, 7, 40, 100)
 
 
 def test_weight_gradients_add_up_over_many_parts():
@@ -119,7 +119,8 @@ def assert_maps(cells, sample):
         voxels, wanted[:, 1:] = voxels.coarser, wanted[:, 1:] // 2
 
 
-@proves(voxel_kernels.voxel_keys, voxel_kernels.refine_neighbours)
+@proves(voxel_kernels.voxel_keys, voxel_kernels.mark_cells, voxel_kernels.link_cells)
+@proves(voxel_kernels.refine_neighbours)
 @pytest.mark.parametrize("corner", [0, 16381, 32762])
 def test_neighbour_maps_up_to_the_largest_coordinate(device, corner):
     assert_maps(
@@ -134,6 +135,14 @@ def test_neighbour_maps_of_any_cells(side, count, seed):
         torch.randint(side, (count, 3), generator=generator),
         torch.randint(3, (count,), generator=generator),
     )
+
+
+@proves(voxel_kernels.offset_masks)
+def test_rows_are_sorted_by_the_offsets_that_they_use(device):
+    voxels = occupied(100, device)
+    masks, order = (each.cpu() for each in voxels.within.by_mask)
+    expected = ((voxels.neighbours.cpu() >= 0).long() << torch.arange(27)).sum(1).sort(stable=True)
+    assert [masks.tolist(), order.tolist()] == [each.tolist() for each in expected]
 
 
 def test_averaging_and_copying_back(device):

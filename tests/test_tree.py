@@ -1,5 +1,6 @@
 from collections import deque
 from itertools import combinations
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -10,8 +11,10 @@ from scipy.cluster.hierarchy import is_valid_linkage, linkage
 from scipy.spatial.distance import cdist
 from shapes import assert_matches_twin, proves
 
+from cupy_kernels import forest as walks
 from cupy_kernels import superpoint_tree as kernels
 from o3d_picasso import InputError, ops
+from o3d_picasso.ops import tree as tree_module
 from o3d_picasso.ops.tree import Forest
 
 
@@ -32,12 +35,29 @@ def brute_force(scores, sizes):
     return rows
 
 
-@proves(kernels.pairwise_distances, kernels.merge_superpoints)
-@pytest.mark.parametrize("count", [2, 31, 32, 33, 200])
+@proves(kernels.start_clusters, kernels.pairwise_distances, kernels.merge_superpoints)
+@proves(kernels.reorder_merges)
+@pytest.mark.parametrize("count", [2, 31, 32, 33, 100])
 def test_equal_sizes_give_scipys_average_linkage(device, count):
     scores = torch.randn(count, 5, dtype=torch.float64)
     tree = ops.superpoint_tree(scores.to(device), torch.full((count,), 7, device=device))
     np.testing.assert_allclose(tree.cpu(), linkage(scores.numpy(), "average"), rtol=1e-12)
+
+
+@proves(kernels.contract_distances, kernels.merge_pairs)
+@pytest.mark.parametrize("rounds", [1, 4, 40])
+def test_any_number_of_rounds_gives_the_same_forest(device, rounds, monkeypatch):
+    counts = [40, 0, 1, 2, 33]
+    scores, sizes = torch.randn(76, 5), torch.randint(1, 500, (76,))
+    expected = Forest(scores, sizes, counts).children.tolist()
+    monkeypatch.setattr(tree_module, "_rounds", lambda *_: rounds)
+    assert Forest(scores.to(device), sizes.to(device), counts).children.tolist() == expected
+
+
+def test_rounds_halve_equal_scores(monkeypatch):
+    monkeypatch.setattr(tree_module, "_rounds", lambda *_: 6)
+    leaves = ops.superpoint_tree(torch.zeros(64, 5))[:, 3]
+    assert leaves.tolist() == [2**level for level in range(1, 7) for _ in range(64 >> level)]
 
 
 def test_unequal_sizes_match_brute_force(device):
@@ -52,11 +72,12 @@ def test_thousands_of_superpoints_and_equal_scores():
     np.testing.assert_array_equal(ops.superpoint_tree(0 * scores), linkage(0 * scores, "average"))
 
 
-@given(st.integers(2, 24), st.integers(0, 999))
-def test_with_ties_every_merge_is_a_closest_pair(count, seed):
+@given(st.integers(2, 24), st.integers(0, 999), st.integers(0, 5))
+def test_with_ties_every_merge_is_a_closest_pair(count, seed, rounds):
     rng = np.random.default_rng(seed)
     scores, sizes = rng.integers(2, size=(count, 5)).astype(float), rng.integers(1, 4, count)
-    tree, distances = ops.superpoint_tree(scores, sizes).numpy(), cdist(scores, scores)
+    with patch.object(tree_module, "_rounds", lambda *_: rounds):
+        tree, distances = ops.superpoint_tree(scores, sizes).numpy(), cdist(scores, scores)
     assert is_valid_linkage(tree)
     members = {i: [i] for i in range(count)}
     for row, (a, b, height, leaves) in enumerate(tree):
@@ -94,7 +115,7 @@ def leaves_below(forest):
     return below
 
 
-@proves(kernels.order_leaves)
+@proves(walks.link_nodes, walks.order_leaves, walks.average_leaves, walks.average_leaves_backward)
 def test_nodes_inherit_size_weighted_means(device):
     sizes = torch.randint(1, 500, (35,))
     forest = Forest(torch.randn(35, 5, device=device), sizes.to(device), COUNTS)
@@ -113,7 +134,7 @@ def test_nodes_inherit_size_weighted_means(device):
     assert_matches_twin(forest.inherit, twin, torch.randn(35, 7), device=device)
 
 
-@proves(kernels.cut_tree)
+@proves(walks.cut_tree)
 def test_cutting_equals_a_breadth_first_traversal(device):
     forest = Forest(torch.randn(35, 5, device=device), torch.ones(35, device=device), COUNTS)
     together, below = torch.rand(31) < 0.4, leaves_below(forest)

@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol
@@ -38,7 +38,7 @@ class Kernel:
     body: Any  # a Python function or a `CudaFunction`
     threads: int  # that a GPU gives each item
     by_channel: bool = False  # see `channel_kernel`
-    exact: bool = False  # see `exact_kernel`
+    exact: bool = False  # see `exact`
     builds: dict[tuple[Any, ...], Build] = field(default_factory=dict, repr=False)
 
     def __call__(self, count: int, *arguments: Tensor | int | float | bool) -> None:
@@ -49,9 +49,11 @@ class Kernel:
         words: list[int] = []
         for argument in arguments:
             if isinstance(argument, Tensor):
-                rows, *columns = argument.shape
-                key += argument.device, argument.dtype, argument.is_contiguous(), *columns
-                words += argument.data_ptr(), rows
+                shape = argument.shape
+                key += argument.device, argument.dtype, argument.is_contiguous(), len(shape)
+                if len(shape) > 1:
+                    key.append(shape[1])
+                words += argument.data_ptr(), shape[0]
             elif isinstance(argument, bool):
                 key.append(argument)
             elif isinstance(argument, float):
@@ -95,14 +97,6 @@ def item_kernel(body: Callable[..., None]) -> Kernel:
     return Kernel(body.__name__, body, threads=1)
 
 
-def exact_kernel(body: Callable[..., None]) -> Kernel:
-    """An item kernel that gives the same bits on every device.
-
-    Compilers differ in which multiplications and additions they fuse, so here they fuse none.
-    """
-    return Kernel(body.__name__, body, threads=1, exact=True)
-
-
 def row_kernel(body: Callable[..., None]) -> Kernel:
     """Code that works on `Lanes`: a row per GPU warp, and vector instructions on the CPU."""
     return Kernel(body.__name__, body, threads=LANES)
@@ -111,3 +105,11 @@ def row_kernel(body: Callable[..., None]) -> Kernel:
 def channel_kernel(body: Callable[..., None]) -> Kernel:
     """A row kernel for which a GPU has a warp for each of its last array's `channel_blocks`."""
     return Kernel(body.__name__, body, threads=LANES, by_channel=True)
+
+
+def exact(kernel: Kernel) -> Kernel:
+    """Makes a kernel give the same bits on every device.
+
+    Compilers differ in which multiplications and additions they fuse, so here they fuse none.
+    """
+    return replace(kernel, exact=True)

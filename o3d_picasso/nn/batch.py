@@ -1,6 +1,6 @@
 """The networks' input."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import torch
@@ -26,10 +26,18 @@ class Batch:
     names: tuple[str, ...] = ()
     attributes: Mapping[str, Float[Tensor, "N"]] = field(default_factory=dict)  # by lower-case name
 
-    def to(self, device: torch.device | str) -> "Batch":
-        moved = {key: each.to(device) for key, each in vars(self).items() if torch.is_tensor(each)}
-        attributes = {name: column.to(device) for name, column in self.attributes.items()}
-        return replace(self, **moved, attributes=attributes)  # type: ignore[arg-type]
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        """This batch, with each of its tensors changed."""
+        changed = {key: change(each) for key, each in vars(self).items() if torch.is_tensor(each)}
+        attributes = {name: change(column) for name, column in self.attributes.items()}
+        return replace(self, **changed, attributes=attributes)  # type: ignore[arg-type]
+
+    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+        return self.map(lambda tensor: tensor.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> "Batch":
+        """A `DataLoader` calls this, if told to pin."""
+        return self.map(Tensor.pin_memory)
 
     def stacked(self, names: Sequence[str]) -> Float[Tensor, "N A"]:
         """The attributes of these names, side by side."""

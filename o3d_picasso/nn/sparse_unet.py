@@ -40,7 +40,9 @@ class PreActivated(SparseConv):
     def forward(
         self, x: Float[Tensor, "V C"], voxels: ops.Voxels, **start: Float[Tensor, "W D"]
     ) -> Float[Tensor, "W D"]:
-        return super().forward(self.activate(x), voxels, **start)
+        if x.is_cpu:  # the ReLU is free within the norm here, and within the convolution on a GPU
+            return super().forward(self.activate(x), voxels, **start)
+        return self.convolve(self.activate[0](x), self.weight, voxels, **start, relu=True)
 
 
 class Residual(nn.Module):

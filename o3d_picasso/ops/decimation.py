@@ -1,27 +1,27 @@
 """Quadric decimation by parallel edge matching, with the map from fine vertices to coarse ones."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, pairwise
+from operator import add
 from typing import Literal
 
 import torch
-from jaxtyping import Bool, Float, Int, Int32
+from jaxtyping import Float, Int, Int32
 from torch import Tensor
 
 from cupy_kernels import matching, quadrics, topology
+from cupy_kernels.search import fill_nearest
 from o3d_picasso.ops.graph import Graph, group_by, one_each
 from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.mesh import Fans, Mesh
-from o3d_picasso.ops.search import knn_search
 from o3d_picasso.ops.tensors import (
     MAX_INDEX,
     Sizes,
     arange,
     check_choice,
     indices,
-    offsets_of,
     per_sample,
     repeat,
 )
@@ -52,7 +52,9 @@ class Decimation:
 
     @cached_property
     def parents(self) -> Graph:
-        return one_each(self.cluster, len(self.vertices))
+        return one_each(
+            self.cluster, len(self.vertices), self.members if torch.is_grad_enabled() else None
+        )
 
     @cached_property
     def fans(self) -> Fans:
@@ -95,34 +97,26 @@ def coarsen(
     targets = tuple(max(count, 1) for count in per_sample("target", target, mesh.sizes))
     settings = placement == "optimum", float(boundary_weight), seed % 2**31
 
-    cluster = representatives = arange(mesh.faces, len(mesh.vertices))
-    coarse = mesh
+    everyone = arange(mesh.faces, len(mesh.vertices))
+    so_far = Decimation(mesh, mesh, everyone, everyone)
     # The kernels take no collapsed facets, and isolated vertices must not count against the target.
-    whole, used = _survivors(mesh, cluster)
-    if not whole.all() & used.all():
-        coarse, cluster, representatives = _compact(mesh, cluster, whole, used, targets)
-    while any(size > count for size, count in zip(coarse.sizes, targets, strict=True)):
-        coarse, step, kept = _contract(coarse, targets, *settings)
-        cluster = torch.cat([step.new_full((1,), -1), step]).index_select(0, cluster + 1)
-        representatives = representatives.index_select(0, kept)
-
-    distinct = _topology(coarse)[1] < topology.REDUNDANT
-    faces = _select_facets(coarse.faces, distinct, arange(cluster, len(coarse.vertices)))
-    coarse = Mesh.unchecked(coarse.vertices, faces, coarse.sizes)
-    erased = (cluster < 0).nonzero()[:, 0]
-    if len(erased):
-        counts = _counts(cluster < 0, mesh.sizes)
-        nearest = knn_search(
-            coarse.vertices, 1, mesh.vertices[erased], sizes=coarse.sizes, query_sizes=counts
-        )
-        cluster[erased] = nearest.sources
-    return Decimation(mesh, coarse, cluster, representatives)
+    if not mesh.tidy:
+        survivors = _Survivors(mesh, everyone)
+        if survivors.sizes != mesh.sizes or survivors.facets < len(mesh.faces):
+            so_far = _compact(so_far, mesh.vertices, survivors, targets)
+    while any(size > count for size, count in zip(so_far.mesh.sizes, targets, strict=True)):
+        into, placed = _contract(so_far.mesh, targets, *settings)
+        so_far = _compact(so_far, placed, _Survivors(so_far.mesh, into), targets)
+    return _finish(so_far)
 
 
 def _contract(
     mesh: Mesh, targets: Sizes, optimum: bool, boundary_weight: float, seed: int
-) -> tuple[Mesh, Int32[Tensor, "N"], Int32[Tensor, "K"]]:
-    """One pass, which removes at least half of the connected vertices unless the target stops it."""
+) -> tuple[Int32[Tensor, "N"], Float[Tensor, "N 3"]]:
+    """One pass, which removes at least half of the connected vertices unless the target stops it.
+
+    Returns the vertex that each merges into, and the new positions of those.
+    """
     vertices, faces, count = mesh.vertices, mesh.faces, len(mesh.vertices)
     fans = mesh.fans.corners.offsets, mesh.fans.corners.sources
     rings, flags = _topology(mesh)
@@ -136,15 +130,14 @@ def _contract(
     suitor = keys.new_full((count,), matching.NO_EDGE)
     matching.match_edges(count, *fans, keys, suitor)
     into, ranks = indices(faces, count), torch.empty_like(suitor)
-    matching.propose_removals(count, *fans, keys, suitor, into, ranks)
+    matching.propose_removals(count, *fans, keys, suitor, first_vertex, into, ranks)
     _spare_beyond_budget(mesh, targets, into, ranks)
 
     members, placed = group_by(into, count), torch.empty_like(vertices)
     quadrics.place_clusters(
         count, members.offsets, members.sources, vertices, errors, optimum, placed
     )
-    moved = Mesh.unchecked(placed, faces, mesh.sizes)
-    return _compact(moved, into, *_survivors(mesh, into), targets)
+    return into, placed
 
 
 def _topology(mesh: Mesh) -> tuple[Int32[Tensor, "2 3M"], Int32[Tensor, "M"]]:
@@ -157,63 +150,92 @@ def _topology(mesh: Mesh) -> tuple[Int32[Tensor, "2 3M"], Int32[Tensor, "M"]]:
 
 def _spare_beyond_budget(mesh: Mesh, targets: Sizes, into: Tensor, ranks: Tensor) -> None:
     """Undoes, in `into`, each mesh's costliest removals, so that it does not pass its target."""
-    everyone = arange(into, len(into))
-    leaving = into != everyone
-    proposed = _counts(leaving, mesh.sizes)
+    starts = [0, *accumulate(mesh.sizes)][:-1]
     budgets = [max(size - target, 0) for size, target in zip(mesh.sizes, targets, strict=True)]
-    if all(count <= budget for count, budget in zip(proposed, budgets, strict=True)):
+    if not into.is_cpu:  # sorting them all needs no count, and so no wait
+        ends = repeat([*map(add, starts, budgets)], mesh.sizes, into)
+        matching.spare_removals(len(into), ranks.argsort(stable=True), ends, into)
         return
-    # The index makes each rank unique, and so the choice repeatable.
-    order = torch.where(leaving, (ranks << 31) + everyone, -1).split(mesh.sizes)
-    excess = [max(count - budget, 0) for count, budget in zip(proposed, budgets, strict=True)]
-    spared = torch.cat(
-        [part.topk(n, sorted=False).values for part, n in zip(order, excess, strict=True)]
-    )
-    spared &= MAX_INDEX
-    into[spared] = spared.int()
+    parts = (ranks & matching.STAYING).split(mesh.sizes)
+    for start, budget, part in zip(starts, budgets, parts, strict=True):
+        excess = int((part != matching.STAYING).count_nonzero()) - budget
+        if excess > 0:  # the index breaks ties, as in a stable sort
+            unique = torch.where(
+                part == matching.STAYING, -1, (part << 31) + arange(part, len(part))
+            )
+            spared = start + (unique.topk(excess, sorted=False).values & MAX_INDEX)
+            into[spared] = spared.int()
 
 
-def _survivors(mesh: Mesh, into: Int32[Tensor, "N"]) -> tuple[Bool[Tensor, "M"], Bool[Tensor, "N"]]:
-    whole = empty(into, len(mesh.faces), dtype=torch.bool)
-    used = torch.zeros_like(into, dtype=torch.bool)
-    topology.mark_survivors(len(whole), mesh.faces, into, whole, used)
-    return whole, used
+class _Survivors:
+    """The facets that keep three corners when each vertex merges `into` another, and their vertices."""
+
+    def __init__(self, mesh: Mesh, into: Int32[Tensor, "N"]) -> None:
+        self.mesh, self.into = mesh, into
+        self.layout = [1, len(into), len(mesh.faces)]  # the first mark stays false
+        self.marks = into.new_zeros(sum(self.layout), dtype=torch.bool)
+        _, self.used, self.whole = self.marks.split(self.layout)
+        topology.mark_survivors(len(self.whole), mesh.faces, into, self.whole, self.used)
+        self.count()
+
+    def count(self) -> None:
+        """One running sum serves vertices and facets, so a GPU is waited for once."""
+        ends = self.marks.cumsum(0, dtype=torch.int32)
+        _, self.vertex_ends, self.facet_ends = ends.split(self.layout)
+        cuts = accumulate([*self.mesh.sizes, len(self.whole)])
+        totals = [0, *torch.stack([ends[cut] for cut in cuts]).tolist()]
+        *sizes, self.facets = (stop - start for start, stop in pairwise(totals))
+        self.sizes = tuple(sizes)
+
+    def keep_facetless(self, targets: Sizes) -> bool:
+        """Where no facet is left, or nothing had to go, facetless clusters stay: evenly thinned."""
+        kept = False
+        parts = self.into.split(self.mesh.sizes)
+        for part, left, target in zip(parts, self.sizes, targets, strict=True):
+            if left < len(part) and (left == 0 or len(part) <= target):
+                clusters, kept = part.unique(), True
+                count = min(len(clusters), target)
+                self.used[clusters[arange(part, count).long() * len(clusters) // count]] = True
+        if kept:
+            self.count()
+        return kept
 
 
 def _compact(
-    mesh: Mesh, into: Tensor, whole: Tensor, used: Tensor, targets: Sizes
-) -> tuple[Mesh, Int32[Tensor, "N"], Int32[Tensor, "K"]]:
-    """Drops collapsed facets and facetless clusters. Returns the mesh, the map and who was kept."""
-    sizes = list(_counts(used, mesh.sizes))
-    starts = [0, *accumulate(mesh.sizes)]
-    for sample, (size, left, target) in enumerate(zip(mesh.sizes, sizes, targets, strict=True)):
-        # Where no facet is left, or nothing had to go, facetless clusters stay: evenly thinned.
-        if left < size and (left == 0 or size <= target):
-            clusters = into[starts[sample] : starts[sample + 1]].unique()
-            count = min(len(clusters), target)
-            used[clusters[arange(into, count).long() * len(clusters) // count]] = True
-            sizes[sample] = count
-    step, kept = torch.empty_like(into), indices(into, sum(sizes))
-    vertices = mesh.vertices.new_empty(len(kept), 3)
-    topology.compact_vertices(
-        len(into), mesh.vertices, into, used, offsets_of(used)[1:], step, kept, vertices
+    so_far: Decimation, vertices: Float[Tensor, "N 3"], survivors: _Survivors, targets: Sizes
+) -> Decimation:
+    """Drops collapsed facets and facetless clusters. The members of those get the cluster -1."""
+    tidy = not survivors.keep_facetless(targets)
+    into, count = survivors.into, sum(survivors.sizes)
+    step, kept, placed = torch.empty_like(into), indices(into, count), vertices.new_empty(count, 3)
+    inputs = vertices, into, survivors.used, survivors.vertex_ends, so_far.representatives
+    topology.compact_vertices(len(into), *inputs, step, kept, placed)
+    old, faces = so_far.mesh.faces, indices(into, survivors.facets, 3)
+    topology.compact_facets(
+        len(old), old, survivors.whole, survivors.facet_ends, count, step, faces
     )
-    return (
-        Mesh.unchecked(vertices, _select_facets(mesh.faces, whole, step), tuple(sizes)),
-        step,
-        kept,
+    cluster = step
+    if so_far.mesh is not so_far.fine:
+        cluster = torch.empty_like(so_far.cluster)
+        topology.follow_step(len(cluster), so_far.cluster, step, cluster)
+    return Decimation(
+        so_far.fine, Mesh.unchecked(placed, faces, survivors.sizes, tidy), cluster, kept
     )
 
 
-def _select_facets(faces: Tensor, keep: Bool[Tensor, "M"], index: Int32[Tensor, "N"]) -> Tensor:
-    ends = offsets_of(keep)
-    out = indices(faces, int(ends[-1]), 3)
-    topology.compact_facets(len(faces), faces, keep, ends[1:], index, out)
-    return out
-
-
-def _counts(mask: Bool[Tensor, "N"], sizes: Sizes) -> Sizes:
-    """How many rows of each sample are marked."""
-    if len(sizes) == 1:
-        return (int(mask.count_nonzero()),)
-    return tuple(offsets_of(mask)[[0, *accumulate(sizes)]].diff().tolist())
+def _finish(so_far: Decimation) -> Decimation:
+    """Drops duplicate facets, and joins the vertices without a cluster to the nearest one."""
+    fine, mesh, cluster = so_far.fine, so_far.mesh, so_far.cluster
+    if not len(cluster):
+        return so_far
+    distinct = _topology(mesh)[1] < topology.REDUNDANT
+    ends = distinct.cumsum(0, dtype=torch.int32)
+    lowest, *counted = torch.cat([cluster.amin(0, keepdim=True), ends[-1:]]).tolist()
+    if sum(counted) < len(mesh.faces):
+        faces, same = indices(ends, sum(counted), 3), arange(ends, len(mesh.vertices))
+        topology.compact_facets(len(ends), mesh.faces, distinct, ends, 0, same, faces)
+        mesh = Mesh.unchecked(mesh.vertices, faces, mesh.sizes, mesh.tidy)
+    if lowest < 0:
+        queries = mesh.box_tree.localise(fine.vertices, fine.sample)
+        fill_nearest(len(cluster), queries, fine.sample, *mesh.box_tree.arrays, cluster)
+    return replace(so_far, mesh=mesh)

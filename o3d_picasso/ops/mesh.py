@@ -10,17 +10,18 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from cupy_kernels import facets as kernels
-from cupy_kernels.pooling import weighted_sum
+from o3d_picasso.ops.box_tree import BoxTree
 from o3d_picasso.ops.graph import Graph, group_by
 from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.tensors import (
     MAX_INDEX,
     Sizes,
     arange,
+    as_points,
     as_tensor,
     batch_sizes,
+    check_extremes,
     check_shape,
-    coordinates,
     offsets_of,
     sample_ids,
 )
@@ -52,25 +53,43 @@ class Mesh:
     Derived values are computed once, so do not change the tensors afterwards.
     """
 
+    tidy = False  # known to have no collapsed facet, and no vertex without a facet
+
     def __init__(
         self,
         vertices: Float[Tensor, "N 3"],
         faces: Int[Tensor, "M 3"],
         sizes: Sequence[int] | None = None,
     ) -> None:
-        self.vertices = coordinates("vertices", vertices)
+        self.vertices = as_points("vertices", vertices)
         self.sizes = batch_sizes("sizes", sizes, len(self.vertices))
-        self.faces = _checked_faces(as_tensor(faces), self.vertices)
-        if len(self.sizes) > 1:
-            owners = self.sample.index_select(0, self.faces.view(-1)).view(-1, 3)
-            if (owners != owners[:, :1]).any():
-                raise ValueError("faces must not join two meshes: they index the whole batch")
+        faces = _as_faces(as_tensor(faces), self.vertices)
+        self._check_values(faces)
+        self.faces = faces.int().contiguous()
+
+    def _check_values(self, faces: Int[Tensor, "M 3"]) -> None:
+        """Reads all that it needs at once, because each reading stalls a GPU."""
+        count = len(self.vertices)
+        readings = [*self.vertices.aminmax()] if count else [self.vertices.new_zeros(())] * 2
+        readings[0] = readings[0].double()  # so that the stack holds every index exactly
+        if len(faces):
+            readings += faces.aminmax()
+            if count and len(self.sizes) > 1:
+                owners = self.sample.index_select(0, faces.clamp(0, count - 1).int().flatten())
+                readings.append((owners.view(-1, 3) != owners[::3, None]).any())
+        low, high, *rest = torch.stack(readings).tolist()
+        check_extremes("vertices", low, high)
+        for index in rest[:2]:
+            if not 0 <= index < count:
+                raise ValueError(f"face index {index:.0f} is out of range for {count} vertices")
+        if any(rest[2:]):
+            raise ValueError("faces must not join two meshes: they index the whole batch")
 
     @classmethod
-    def unchecked(cls, vertices: Tensor, faces: Tensor, sizes: Sizes) -> "Mesh":
+    def unchecked(cls, vertices: Tensor, faces: Tensor, sizes: Sizes, tidy: bool = False) -> "Mesh":
         """For an operator's own output, where checking would only stall a GPU."""
         mesh = cls.__new__(cls)
-        mesh.vertices, mesh.faces, mesh.sizes = vertices, faces, sizes
+        mesh.vertices, mesh.faces, mesh.sizes, mesh.tidy = vertices, faces, sizes, tidy
         return mesh
 
     @property
@@ -81,6 +100,10 @@ class Mesh:
     @cached_property
     def sample(self) -> Int32[Tensor, "N"]:
         return sample_ids(self.sizes, self.vertices)
+
+    @cached_property
+    def box_tree(self) -> BoxTree:
+        return BoxTree(self.vertices, self.sizes)
 
     @cached_property
     def fans(self) -> Fans:
@@ -107,9 +130,8 @@ class Mesh:
     @cached_property
     def vertex_normals(self) -> Float[Tensor, "N 3"]:
         """Area-weighted, or zero for a vertex without facets."""
-        around, sums = self.fans.touched[1], empty(self.faces, len(self.vertices), 3)
-        weights = self.areas.index_select(0, around.sources)
-        weighted_sum(len(sums), around.offsets, around.sources, weights, self.normals, sums)
+        around = self.fans.touched[1]
+        sums = around.sum(self.normals, self.areas.index_select(0, around.sources))
         return normalize(sums, dim=1, eps=TINY)
 
     def shapes(self) -> Float[Tensor, "M 6"]:
@@ -127,27 +149,30 @@ class Mesh:
         return out
 
     @cached_property
+    def _subdivided(self) -> tuple[Float[Tensor, "M"], Float[Tensor, "M 2"]]:
+        faces, areas = self.faces, self.areas
+        if len(self.sizes) == 1 and len(faces):
+            low, high = areas.aminmax(dim=0, keepdim=True)
+        else:
+            owner, blank = self.sample[faces[:, 0]].long(), areas.new_zeros(len(self.sizes))
+            low = blank.scatter_reduce(0, owner, areas, "amin", include_self=False)
+            high = blank.scatter_reduce(0, owner, areas, "amax")
+        outputs = empty(faces, len(faces)), empty(faces, len(faces), 2)
+        kernels.subdivide_facets(len(faces), faces, self.sample, areas, low, high, *outputs)
+        return outputs
+
+    @property
     def subdivisions(self) -> Float[Tensor, "M"]:
         """The paper's m: 1 for a mesh's smallest facets, up to 3 for its largest."""
-        if len(self.sizes) == 1 and len(self.faces):
-            low, high = self.areas.aminmax()
-        else:
-            owner = self.sample.index_select(0, self.faces[:, 0]).long()
-            blank = self.areas.new_zeros(len(self.sizes))
-            low = blank.scatter_reduce(0, owner, self.areas, "amin", include_self=False)[owner]
-            high = blank.scatter_reduce(0, owner, self.areas, "amax")[owner]
-        # Areas that differ only by rounding count as equal.
-        span = torch.where(high - low > 1e-4 * high, high - low, torch.inf)
-        return 1 + (2 * (self.areas - low) / span).floor()
+        return self._subdivided[0]
 
-    @cached_property
+    @property
     def corner_mix(self) -> Float[Tensor, "M 2"]:
         """a and b, with which a facet's barycentric samples average to a Σ wₛxₛ + b (Σ wₛ)(Σ xₛ)."""
-        m = self.subdivisions
-        return torch.stack([(m + 3) / (12 * m), (m - 1) / (12 * m)], 1)
+        return self._subdivided[1]
 
 
-def _checked_faces(faces: Tensor, vertices: Tensor) -> Int32[Tensor, "M 3"]:
+def _as_faces(faces: Tensor, vertices: Tensor) -> Int[Tensor, "M 3"]:
     check_shape("faces", faces, "M", 3)
     if faces.is_floating_point() or faces.dtype == torch.bool:
         raise TypeError(f"faces must be integers, not {faces.dtype}")
@@ -155,9 +180,4 @@ def _checked_faces(faces: Tensor, vertices: Tensor) -> Int32[Tensor, "M 3"]:
         raise ValueError(f"vertices are on {vertices.device}, but faces on {faces.device}")
     if max(faces.numel(), len(vertices)) > MAX_INDEX:
         raise ValueError(f"a batch holds at most {MAX_INDEX} vertices and {MAX_INDEX // 3} faces")
-    if not faces.dtype.is_signed:
-        faces = faces.long()
-    for index in torch.stack(faces.aminmax()).tolist() if len(faces) else ():
-        if not 0 <= index < len(vertices):
-            raise ValueError(f"face index {index} is out of range for {len(vertices)} vertices")
-    return faces.int().contiguous()
+    return faces if faces.dtype in (torch.int32, torch.int64) else faces.long()

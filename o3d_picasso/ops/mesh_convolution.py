@@ -8,12 +8,11 @@ from torch import Tensor
 from torch.autograd.function import once_differentiable
 
 from cupy_kernels import mesh_convolution as kernels
-from cupy_kernels.pooling import weighted_sum
 from o3d_picasso.ops.decimation import Decimation
 from o3d_picasso.ops.depthwise import operands, partial_sums, total
 from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.mesh import Fans, Mesh
-from o3d_picasso.ops.tensors import check_shape, features
+from o3d_picasso.ops.tensors import check_shape, features, parameters, upload
 
 
 def texture_moments(
@@ -46,7 +45,11 @@ def vertex2facet(
     Without `interpolate`, it is the plain sum over the three corners.
     """
     x, weight = operands(features("x", x, len(mesh.vertices), "C"), weight, 3)
-    mix = mesh.corner_mix if interpolate else x.new_tensor([1, 0]).repeat(len(mesh.faces), 1)
+    mix = (
+        mesh.corner_mix
+        if interpolate
+        else upload([1, 0], x, torch.float32).repeat(len(mesh.faces), 1)
+    )
     return _Vertex2Facet.apply(x, weight, mesh, mix)
 
 
@@ -61,7 +64,7 @@ def facet2vertex(
     Onto a `Decimation` it is strided: evaluated on the fine mesh, at the representatives only.
     """
     facets = len(onto.fans.rows)
-    coefficients = features("coefficients", coefficients, facets, "T")
+    coefficients = parameters("coefficients", coefficients, facets, "T")
     x, weight = operands(features("x", x, facets, "C"), weight, coefficients.shape[1])
     return _Facet2Vertex.apply(x, weight, coefficients, onto.fans)
 
@@ -81,7 +84,7 @@ class _Facet2Facet(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, moments: Tensor, weight: Tensor) -> Tensor:
         ctx.save_for_backward(moments, weight)
-        out = empty(weight, len(moments) // 3, weight.shape[1])
+        out = empty(weight, len(moments) // 3, weight.shape[1], dtype=moments.dtype)
         kernels.facet2facet(len(out), moments, weight, out)
         return out
 
@@ -90,7 +93,7 @@ class _Facet2Facet(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         moments, weight = ctx.saved_tensors
         wanted = ctx.needs_input_grad[0]  # a texture is usually data
-        dx = empty(grad, len(moments) * wanted, moments.shape[1])
+        dx = empty(grad, len(moments) * wanted, moments.shape[1], dtype=grad.dtype)
         parts, partial = partial_sums(weight, len(grad))
         kernels.facet2facet_backward(parts, moments, weight, grad.contiguous(), wanted, dx, partial)
         return dx if wanted else None, total(partial, parts)
@@ -101,7 +104,7 @@ class _Vertex2Facet(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weight: Tensor, mesh: Mesh, mix: Tensor) -> Tensor:
         ctx.save_for_backward(x, weight, mix)
         ctx.mesh = mesh
-        out = empty(x, len(mesh.faces), weight.shape[1])
+        out = empty(x, len(mesh.faces), weight.shape[1], dtype=x.dtype)
         kernels.vertex2facet(len(out), mesh.faces, mix, x, weight, out)
         return out
 
@@ -110,7 +113,7 @@ class _Vertex2Facet(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight, mix = ctx.saved_tensors
         corners = ctx.mesh.fans.corners
-        dx = empty(x, *x.shape)
+        dx = empty(x, *x.shape, dtype=x.dtype)
         parts, partial = partial_sums(weight, len(x))
         kernels.vertex2facet_backward(
             parts, corners.offsets, corners.sources, mix, x, weight, grad.contiguous(), dx, partial
@@ -125,10 +128,9 @@ class _Facet2Vertex(torch.autograd.Function):
         ctx.fans = fans
         # Two steps, because blending a facet's filter at each of its corners costs more than a buffer.
         facets, around = fans.touched
-        filtered, out = (empty(x, len(rows), weight.shape[1]) for rows in (facets, around))
+        filtered = empty(x, len(facets), weight.shape[1], dtype=x.dtype)
         kernels.filter_facets((len(facets) + 1) // 2, facets, coefficients, x, weight, filtered)
-        weighted_sum(len(out), around.offsets, around.sources, around.mean_weights, filtered, out)
-        return out
+        return around.sum(filtered, around.mean_weights)
 
     @staticmethod
     @once_differentiable
@@ -136,7 +138,10 @@ class _Facet2Vertex(torch.autograd.Function):
         x, weight, coefficients = ctx.saved_tensors
         learned = ctx.needs_input_grad[2]
         facets, around = ctx.fans.touched
-        dx, dcoefficients = empty(x, *x.shape), empty(x, len(x) * learned, len(weight))
+        dx, dcoefficients = (
+            empty(x, *x.shape, dtype=x.dtype),
+            empty(x, len(x) * learned, len(weight)),
+        )
         if len(facets) < len(x):
             dx, dcoefficients = dx.zero_(), dcoefficients.zero_()
         parts, partial = partial_sums(weight, len(facets))

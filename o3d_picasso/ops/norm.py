@@ -1,4 +1,4 @@
-"""Batch norm and ReLU in one pass over the rows."""
+"""Batch norm and ReLU, which a CPU does in one pass over the rows."""
 
 from typing import Any, Literal, NamedTuple
 
@@ -6,6 +6,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 from torch.autograd.function import once_differentiable
+from torch.nn import functional
 
 from cupy_kernels import norm as kernels
 from cupy_kernels.runtime.language import LANES
@@ -13,8 +14,7 @@ from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.tensors import check_choice, check_shape, features
 
 Rectifier = Literal["before", "after", "none"]
-ROWS_PER_PART = 256
-MOST_PARTS = {"cpu": 32, "cuda": 1024}  # by device alone, so the thread count changes no bit
+ROWS_PER_PART, MOST_PARTS = 256, 32  # by size alone, so the thread count changes no bit
 
 
 class Statistics(NamedTuple):
@@ -36,7 +36,7 @@ def batch_norm(
 ) -> Float[Tensor, "N C"]:
     """Fewer than two rows have no variance, and use the running statistics.
 
-    If `x` is `scratch` and needs no gradient, it is overwritten.
+    If `x` is `scratch` and needs no gradient, it may be overwritten.
     """
     check_choice("relu", relu, Rectifier)
     x = features("x", x, "N", len(weight))
@@ -48,9 +48,23 @@ def batch_norm(
         check_shape(name, vector, len(weight))
     if len(x) < 2:
         statistics = statistics._replace(momentum=None)
+    if not x.is_cpu:
+        return _by_pytorch(x, weight, bias, statistics, relu)
     if torch.is_grad_enabled():
         return _BatchNorm.apply(x, weight, bias, statistics, relu)
     return _normalise(x, weight, bias, statistics, relu, x if scratch else empty(x, *x.shape))[0]
+
+
+def _by_pytorch(
+    x: Tensor, weight: Tensor, bias: Tensor, statistics: Statistics, relu: Rectifier
+) -> Tensor:
+    """On a GPU, PyTorch's own norm is repeatable, and costs the host less than our six launches."""
+    mean, variance, momentum, eps = statistics
+    x = x.relu() if relu == "before" else x
+    x = functional.batch_norm(
+        x, mean, variance, weight, bias, momentum is not None, momentum or 0, eps
+    )
+    return x.relu_() if relu == "after" else x
 
 
 def _blocks(x: Float[Tensor, "N C"]) -> Float[Tensor, "rows block"]:
@@ -58,7 +72,7 @@ def _blocks(x: Float[Tensor, "N C"]) -> Float[Tensor, "rows block"]:
 
 
 def _partial_sums(x: Float[Tensor, "N C"]) -> tuple[int, Float[Tensor, "2parts C"]]:
-    parts = min(1 + len(x) // ROWS_PER_PART, MOST_PARTS["cpu" if x.is_cpu else "cuda"])
+    parts = min(1 + len(x) // ROWS_PER_PART, MOST_PARTS)
     return parts, empty(x, 2 * parts, x.shape[1])
 
 

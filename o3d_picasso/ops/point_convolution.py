@@ -31,7 +31,7 @@ class _SphericalConv(torch.autograd.Function):
         ctx.save_for_backward(x, weight)
         ctx.kernel = kernel
         graph, bins, coefficients, _ = kernel
-        out = empty(x, len(graph), weight.shape[1])
+        out = empty(x, len(graph), weight.shape[1], dtype=x.dtype)
         kernels.spherical_conv(
             len(out), graph.offsets, graph.sources, bins, coefficients, x, weight, out
         )
@@ -42,7 +42,7 @@ class _SphericalConv(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         graph, bins, coefficients, _ = ctx.kernel
-        dx = empty(x, *x.shape)
+        dx = empty(x, *x.shape, dtype=x.dtype)
         parts, partial = partial_sums(weight, len(x))
         readers = (
             graph.transposed.offsets,

@@ -72,35 +72,40 @@ def interpolate(
     )
 
 
+def weighted_pool(
+    x: Float[Tensor, "N C"], graph: Graph, weights: Float[Tensor, "E"]
+) -> Float[Tensor, "Q C"]:
+    """Each row's sum of its edges' weights times their sources. The weights get no gradient."""
+    return _WeightedSum.apply(features("x", x, graph.source_count, "C"), graph, weights)
+
+
 def _weighted_mean(x: Tensor, graph: Graph, weights: Float[Tensor, "E"]) -> Float[Tensor, "Q C"]:
     sums = torch.segment_reduce(weights, "sum", offsets=graph.offsets, unsafe=True)
-    x = features("x", x, graph.source_count, "C")
-    return _WeightedSum.apply(x, graph, weights / sums.index_select(0, graph.rows))
+    return weighted_pool(x, graph, weights / sums.index_select(0, graph.rows))
 
 
 class _WeightedSum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, graph: Graph, weights: Tensor) -> Tensor:
         ctx.graph, ctx.weights = graph, weights
-        out = empty(x, len(graph), x.shape[1])
-        kernels.weighted_sum(len(out), graph.offsets, graph.sources, weights, x, out)
-        return out
+        return graph.sum(x, weights)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        readers = ctx.graph.transposed
-        rows, weights = (a.index_select(0, readers.sources) for a in (ctx.graph.rows, ctx.weights))
-        dx = empty(grad, len(readers), grad.shape[1])
-        kernels.weighted_sum(len(dx), readers.offsets, rows, weights, grad.contiguous(), dx)
-        return dx, None, None
+        return ctx.graph.sum(grad.contiguous(), ctx.weights, backwards=True), None, None
 
 
 class _Maximum(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, graph: Graph) -> Tensor:
-        out, winner = (empty(x, len(graph), x.shape[1]) for _ in range(2))
-        kernels.maximum(len(out), graph.offsets, graph.sources, x, out, winner)
+        pieces = graph.pieces
+        shape = len(graph) * pieces, x.shape[1]
+        out, winner = empty(x, *shape, dtype=x.dtype), empty(x, *shape)
+        kernels.maximum(len(out), graph.offsets, graph.sources, x, pieces > 1, out, winner)
+        if pieces > 1:
+            out, best = out.unflatten(0, (-1, pieces)).max(1)
+            winner = winner.unflatten(0, (-1, pieces)).gather(1, best[:, None])[:, 0]
         ctx.graph = graph
         ctx.save_for_backward(winner)
         return out
@@ -109,7 +114,7 @@ class _Maximum(torch.autograd.Function):
     @once_differentiable
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         graph, readers = ctx.graph, ctx.graph.transposed
-        dx = empty(grad, len(readers), grad.shape[1])
+        dx = empty(grad, len(readers), grad.shape[1], dtype=grad.dtype)
         edges = readers.offsets, readers.sources, graph.rows, graph.offsets
         kernels.maximum_backward(len(dx), *edges, *ctx.saved_tensors, grad.contiguous(), dx)
         return dx, None

@@ -8,9 +8,11 @@ from jaxtyping import Float, Int64
 from torch import Tensor
 
 from cupy_kernels import sampling as kernels
+from cupy_kernels.runtime.language import LANES
+from o3d_picasso.ops.box_tree import BoxTree
 from o3d_picasso.ops.memory import empty
-from o3d_picasso.ops.search import BoxTree, knn_search
-from o3d_picasso.ops.tensors import Sizes, batch_sizes, coordinates, offsets_of, per_sample
+from o3d_picasso.ops.search import knn_search
+from o3d_picasso.ops.tensors import Sizes, batch_sizes, coordinates, per_sample, upload
 
 
 def farthest_point_sample(
@@ -19,12 +21,12 @@ def farthest_point_sample(
     """Starts at each sample's first point, then always takes the point farthest from those taken."""
     points, sizes, counts = _checked(points, count, sizes)
     tree = BoxTree(points, sizes)
-    offsets = offsets_of(torch.tensor(counts, device=points.device))
-    gaps = [tree.points.new_full((len(rows),), torch.inf) for rows in (points, tree.boxes)]
+    records = [sum(-(-size // LANES**level) for level in (1, 2, 3)) for size in sizes]
+    ends = zip(*map(accumulate, (sizes, records, counts)), strict=True)
+    samples = upload([(0, 0, 0), *ends], points, torch.int64)
+    scratch = empty(points, sum(records) * kernels.RECORD, LANES).fill_(-1)
     chosen = empty(points, sum(counts), dtype=torch.int64)
-    kernels.sample_farthest(
-        len(sizes), tree.trees, tree.boxes, tree.points, tree.order, offsets, *gaps, chosen
-    )
+    kernels.sample_farthest(len(sizes), samples, tree.points, tree.order, scratch, chosen)
     return chosen
 
 

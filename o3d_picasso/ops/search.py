@@ -11,10 +11,9 @@ import torch
 from jaxtyping import Float, Int32, Int64
 from torch import Tensor
 
-from cupy_kernels import box_tree
 from cupy_kernels import search as kernels
-from cupy_kernels.common import CURVE_BITS
 from cupy_kernels.runtime.language import LANES
+from o3d_picasso.ops.box_tree import BoxTree
 from o3d_picasso.ops.graph import Graph
 from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.tensors import (
@@ -23,14 +22,12 @@ from o3d_picasso.ops.tensors import (
     batch_sizes,
     coordinates,
     indices,
-    offsets_of,
     repeat,
     sample_ids,
+    upload,
 )
 
 MAX_NEIGHBOURS = 2**24  # they are counted in float32
-LEAF_SIZE = 20  # at most; a leaf holds at least half as many
-MAX_SAMPLES = 2 ** (63 - 3 * CURVE_BITS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,50 +50,6 @@ class Neighbours(Graph):
         return (ends - self.queries.index_select(0, self.rows)).float()
 
 
-class BoxTree:
-    """The search structure that cupy_kernels.box_tree describes, one tree for each sample."""
-
-    def __init__(self, points: Float[Tensor, "N 3"], sizes: Sizes) -> None:
-        if len(sizes) > MAX_SAMPLES:
-            raise ValueError(f"a batch holds at most {MAX_SAMPLES} samples, not {len(sizes)}")
-        self.sample = sample_ids(sizes, points)
-        bounds = [
-            part.T.contiguous() if len(part) else part.new_zeros(3, 1)
-            for part in points.split(sizes)
-        ]
-        low, high = (
-            torch.stack([end(part, 1) for part in bounds]) for end in (torch.amin, torch.amax)
-        )
-        # Float64 input may lie far from the origin: move it near before rounding it.
-        self.origins = low if points.dtype == torch.float64 else None
-        cells = 2**CURVE_BITS / (high - low).amax(1, keepdim=True).clamp(min=1e-20)
-        self.frames = torch.cat([low * (self.origins is None), cells], 1).float()
-
-        local = self.localise(points, self.sample)
-        self.keys, order = self.curve_keys(local, self.sample).sort(stable=True)
-        self.order: Int32[Tensor, "N"] = order.int()
-        self.points: Float[Tensor, "N 3"] = local.index_select(0, order)
-
-        leaves = [1 << (max(size - 1, 0) // LEAF_SIZE).bit_length() for size in sizes]
-        firsts = [0, *accumulate(sizes)][:-1], [0, *accumulate(2 * n for n in leaves)][:-1]
-        table = list(zip(firsts[0], sizes, firsts[1], leaves, strict=True))
-        self.trees = torch.tensor(table, device=points.device)
-        self.boxes = empty(points, 2 * sum(leaves), 6)
-        owners = sample_ids(leaves, points)
-        for height in range(max(leaves).bit_length()):
-            box_tree.fit_boxes(len(owners), owners, self.trees, self.points, height, self.boxes)
-
-    def localise(self, points: Float[Tensor, "Q 3"], sample: Int32[Tensor, "Q"]) -> Tensor:
-        return (points if self.origins is None else points - self.origins[sample]).float()
-
-    def curve_keys(
-        self, local: Float[Tensor, "Q 3"], sample: Int32[Tensor, "Q"]
-    ) -> Int64[Tensor, "Q"]:
-        keys = empty(local, len(local), dtype=torch.int64)
-        box_tree.curve_keys(len(local), local, sample, self.frames, keys)
-        return keys
-
-
 def range_search(
     points: Float[Tensor, "N 3"],
     radius: float,
@@ -110,9 +63,18 @@ def range_search(
 
     Without `queries`, each point is a query and finds itself.
     """
-    if not 1e-15 < radius < math.inf:
-        raise ValueError(f"radius must be positive and finite, not {radius}")
-    return _search(points, queries, float(radius), limit, sizes, query_sizes)
+    return _search(points, queries, _checked_radius(radius), limit, sizes, query_sizes)
+
+
+def range_searches(
+    trees: Sequence[BoxTree], radii: Sequence[float], limit: int | None = None
+) -> list[Neighbours]:
+    """`range_search` among each tree's own points. A GPU is waited for once, not for each search."""
+    searches = [
+        _Search(tree, None, tree.sizes, _checked_radius(radius), limit)
+        for tree, radius in zip(trees, radii, strict=True)
+    ]
+    return _finish(searches)
 
 
 def knn_search(
@@ -127,14 +89,10 @@ def knn_search(
     return _search(points, queries, math.inf, k, sizes, query_sizes)
 
 
-def _packets(sizes: Sizes, like: Tensor) -> Int64[Tensor, "P 4"]:
-    """Runs of LANES queries, or fewer at a sample's end: each one's sample, first, last, and -1."""
-    ends, rows = list(accumulate(sizes)), []
-    for sample, (size, end) in enumerate(zip(sizes, ends, strict=True)):
-        firsts = np.arange(end - size, end, LANES)
-        lasts = np.minimum(firsts + LANES, end) - 1
-        rows.append(np.column_stack([0 * firsts + sample, firsts, lasts, 0 * firsts - 1]))
-    return torch.from_numpy(np.concatenate(rows)).to(like.device)
+def _checked_radius(radius: float) -> float:
+    if not 1e-15 < radius < math.inf:
+        raise ValueError(f"radius must be positive and finite, not {radius}")
+    return float(radius)
 
 
 def _search(
@@ -145,50 +103,88 @@ def _search(
     sizes: Sequence[int] | None,
     query_sizes: Sequence[int] | None,
 ) -> Neighbours:
-    if limit is not None and limit < 1:
-        raise ValueError(f"the number of neighbours must be at least 1, not {limit}")
     points = coordinates("points", points)
-    sizes = batch_sizes("sizes", sizes, len(points))
-    limit = min(limit or MAX_INDEX, max(*sizes, 1))
-    tree = BoxTree(points, sizes)
-    # Queries take their turns along the curve, so that consecutive ones walk the same nodes.
-    if queries is None:
-        queries, query_sizes, sample = points, sizes, tree.sample
-        local = tree.localise(points, sample)
-        turns, homes = tree.order, torch.arange(len(points), device=points.device)
-    else:
+    sizes = per_query = batch_sizes("sizes", sizes, len(points))
+    if queries is not None:
         queries = coordinates("queries", queries)
-        query_sizes = batch_sizes("query_sizes", query_sizes, len(queries))
-        if len(query_sizes) != len(sizes):
-            raise ValueError(f"sizes has {len(sizes)} samples, but query_sizes {len(query_sizes)}")
-        sample = sample_ids(query_sizes, queries)
-        local = tree.localise(queries, sample)
-        keys, order = tree.curve_keys(local, sample).sort()
-        turns, homes = order.int(), torch.searchsorted(tree.keys, keys)
+        per_query = batch_sizes("query_sizes", query_sizes, len(queries))
+        if len(per_query) != len(sizes):
+            raise ValueError(f"sizes has {len(sizes)} samples, but query_sizes {len(per_query)}")
+    return _finish([_Search(BoxTree(points, sizes), queries, per_query, radius, limit)])[0]
 
-    packets = _packets(query_sizes, queries)
-    state = empty(queries, 6 * len(packets), LANES)
-    names, unused = tree.order.view(torch.float32), empty(queries, 0)
-    walk = packets, local, turns, homes, tree.trees, tree.boxes, tree.points, names, radius, limit
-    if math.isinf(radius):
-        counts = repeat(sizes, query_sizes, queries)
-    else:
-        counts, outputs = indices(queries, len(queries)), (tree.order[:0], unused, unused)
-        kernels.find_neighbours(len(packets), *walk, True, state, state[:0], counts, *outputs)
-    lengths = counts.clamp(max=limit)
-    # Nearest-neighbour rows are ranked even where the whole sample fits in them.
-    crowded = offsets_of(counts.index_select(0, turns) > (0 if math.isinf(radius) else limit))
-    ranked = crowded[packets[:, 2] + 1] > crowded[packets[:, 1]]
-    edges, ladders = torch.stack([lengths.sum(), ranked.sum()]).tolist()
-    if edges > MAX_INDEX or (edges >= MAX_NEIGHBOURS and lengths.max() >= MAX_NEIGHBOURS):
-        raise ValueError(
-            f"the search finds {edges} pairs, above the limit of {MAX_INDEX} in all"
-            f" or of {MAX_NEIGHBOURS} for a query"
+
+class _Search:
+    """A search whose neighbours are counted, but not yet listed."""
+
+    def __init__(
+        self, tree: BoxTree, queries: Tensor | None, sizes: Sizes, radius: float, limit: int | None
+    ) -> None:
+        if limit is not None and limit < 1:
+            raise ValueError(f"the number of neighbours must be at least 1, not {limit}")
+        self.tree, self.radius = tree, radius
+        self.queries = like = tree.given if queries is None else queries
+        self.limit = min(limit or MAX_INDEX, max(*tree.sizes, 1))
+        # Queries take their turns along the curve, so that consecutive ones walk the same nodes.
+        if queries is None:
+            local = tree.localise(like, tree.sample)
+            turns, homes = tree.order, torch.arange(len(like), device=like.device)
+        else:
+            sample = sample_ids(sizes, queries)
+            local = tree.localise(queries, sample)
+            keys, order = tree.curve_keys(local, sample).sort(stable=True)
+            turns, homes = order.int(), torch.searchsorted(tree.keys, keys)
+        self.packets = _packets(sizes, like)
+        self.state = empty(like, 6 * len(self.packets), LANES)
+        self.walk = self.packets, local, turns, homes, *tree.arrays, radius, self.limit
+
+        # A zero, each query's count, and whether each packet is ranked: one sum runs over them all.
+        tallies = like.new_zeros(1 + len(like) + len(self.packets), dtype=torch.int64)
+        _, counts, ranked = tallies.split([1, len(like), len(self.packets)])
+        if math.isinf(radius):
+            counts.copy_(repeat([min(size, self.limit) for size in tree.sizes], sizes, like))
+            ranked.fill_(1)
+        else:
+            self._launch(True, ranked, 0, counts, 0)
+        self.counts, self.sums = counts, tallies.cumsum(0)
+
+    def _launch(
+        self, counting: bool, ladders: Tensor, ranked: int, offsets: Tensor, edges: int
+    ) -> tuple[Int32[Tensor, "E"], Float[Tensor, "E"]]:
+        like, rungs = self.queries, self.limit * ranked
+        ranks = empty(like, rungs, LANES), indices(like, rungs, LANES)
+        outputs = indices(like, edges), empty(like, edges)
+        arguments = counting, self.state, ladders, *ranks, offsets, *outputs
+        kernels.find_neighbours(len(self.packets), *self.walk, *arguments)
+        return outputs
+
+    def list_edges(self, edges: int, ranked: int) -> Neighbours:
+        if edges > MAX_INDEX or (edges >= MAX_NEIGHBOURS and self.counts.max() >= MAX_NEIGHBOURS):
+            raise ValueError(
+                f"the search finds {edges} pairs, above the limit of {MAX_INDEX} in all"
+                f" or of {MAX_NEIGHBOURS} for a query"
+            )
+        points, queries = self.tree.given, self.queries
+        offsets = self.sums[: len(queries) + 1].int()
+        found, squared = self._launch(False, self.sums[len(queries) :], ranked, offsets, edges)
+        return Neighbours(
+            offsets, found, len(points), squared.sqrt_(), points, queries, self.radius
         )
-    offsets, found, squared = offsets_of(lengths), indices(points, edges), empty(points, edges)
-    if edges:
-        packets[:, 3] = torch.where(ranked, 2 * limit * (ranked.cumsum(0) - 1), -1)
-        ranks = empty(queries, 2 * limit * ladders, LANES)
-        outputs = offsets, found.view(torch.float32), squared
-        kernels.find_neighbours(len(packets), *walk, False, state, ranks, counts, *outputs)
-    return Neighbours(offsets, found, len(points), squared.sqrt_(), points, queries, radius)
+
+
+def _finish(searches: list[_Search]) -> list[Neighbours]:
+    ends = [each.sums[at] for each in searches for at in (len(each.queries), -1)]
+    totals = torch.stack(ends).view(-1, 2).tolist() if searches else []
+    return [
+        each.list_edges(edges, end - edges)
+        for each, (edges, end) in zip(searches, totals, strict=True)
+    ]
+
+
+def _packets(sizes: Sizes, like: Tensor) -> Int64[Tensor, "P 3"]:
+    """Runs of LANES queries, or fewer at a sample's end: each one's sample, first and last."""
+    ends, rows = list(accumulate(sizes)), []
+    for sample, (size, end) in enumerate(zip(sizes, ends, strict=True)):
+        firsts = np.arange(end - size, end, LANES)
+        lasts = np.minimum(firsts + LANES, end) - 1
+        rows.append(np.column_stack([np.full_like(firsts, sample), firsts, lasts]))
+    return upload(np.concatenate(rows), like, torch.int64)

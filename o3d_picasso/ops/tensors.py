@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, get_args
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int32
+from jaxtyping import Float, Int32, Int64, Shaped
 from torch import Tensor
 
 from o3d_picasso.ops.memory import empty
@@ -23,17 +23,28 @@ def arange(like: Tensor, count: int) -> Int32[Tensor, "count"]:
     return torch.arange(count, dtype=torch.int32, device=like.device)
 
 
+def upload(values: Any, like: Tensor, dtype: torch.dtype = torch.int32) -> Tensor:
+    """Numbers on `like`'s device. `torch.tensor` would wait for a GPU to finish all its work."""
+    table = torch.as_tensor(values, dtype=dtype, device="cpu")
+    return (table.pin_memory() if like.is_cuda else table).to(like.device, non_blocking=True)
+
+
 def offsets_of(counts: Tensor) -> Int32[Tensor, "rows+1"]:
     offsets = counts.new_zeros(len(counts) + 1, dtype=torch.int32)
     torch.cumsum(counts, 0, dtype=torch.int32, out=offsets[1:])
     return offsets
 
 
+def marked(mask: Shaped[Tensor, "N"], count: int) -> Int64[Tensor, "count"]:
+    """The positions of the `count` nonzero values. Unlike `nonzero`, it does not wait for a GPU."""
+    return mask.nonzero_static(size=count)[:, 0]
+
+
 def repeat(values: Sequence[int], sizes: Sequence[int], like: Tensor) -> Int32[Tensor, "N"]:
     """Each sample's value, on every row of that sample."""
     if len(sizes) == 1:
         return like.new_full(tuple(sizes), values[0], dtype=torch.int32)
-    table = torch.tensor([list(values), list(sizes)], dtype=torch.int32, device=like.device)
+    table = upload([list(values), list(sizes)], like)
     return table[0].repeat_interleave(table[1], output_size=sum(sizes))
 
 
@@ -61,23 +72,38 @@ def check_choice(name: str, value: str, choices: Any) -> None:
 
 
 def features(name: str, tensor: Tensor, *shape: int | str) -> Tensor:
-    """`tensor` as contiguous float32, checked against `shape`."""
+    """Checked against `shape`, contiguous, and float32 unless a GPU has it in half precision."""
     check_shape(name, tensor, *shape)
     if tensor.dtype not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be float32 or half precision, not {tensor.dtype}")
     if 0 in tensor.shape[1:]:
         raise ValueError(f"{name} has no channels: its shape is {list(tensor.shape)}")
-    return tensor.float().contiguous()
+    return (tensor.float() if tensor.is_cpu else tensor).contiguous()
+
+
+def parameters(name: str, tensor: Tensor, *shape: int | str) -> Tensor:
+    """Like `features`, but always float32."""
+    return features(name, tensor, *shape).float()
 
 
 def coordinates(name: str, values: Any) -> Float[Tensor, "N 3"]:
     """Finite positions without a gradient. Float64 is kept, for survey coordinates."""
+    points = as_points(name, values)
+    if len(points):
+        check_extremes(name, *torch.stack(points.aminmax()).tolist())
+    return points
+
+
+def as_points(name: str, values: Any) -> Float[Tensor, "N 3"]:
+    """`coordinates`, for a caller that will `check_extremes` itself."""
     points = as_tensor(values).detach()
     check_shape(name, points, "N", 3)
-    points = (points if points.dtype == torch.float64 else points.float()).contiguous()
-    if len(points) and not torch.stack(points.aminmax()).abs().max() < 1e15:
+    return (points if points.dtype == torch.float64 else points.float()).contiguous()
+
+
+def check_extremes(name: str, low: float, high: float) -> None:
+    if not -1e15 < low <= high < 1e15:
         raise ValueError(f"{name} must be finite, and below 1e15 in magnitude")
-    return points
 
 
 def batch_sizes(name: str, sizes: Sequence[int] | None, rows: int) -> Sizes:

@@ -2,54 +2,23 @@
 
 from dataclasses import dataclass
 from functools import cache, cached_property
-from itertools import product
-from typing import NamedTuple
+from itertools import pairwise, product
 
 import torch
 from jaxtyping import Float, Int, Int32, Int64
 from torch import Tensor
+from torch.nn.functional import pad
 
 from cupy_kernels import voxels as kernels
 from cupy_kernels.common import CURVE_BITS
+from o3d_picasso.ops.box_tree import MAX_SAMPLES
 from o3d_picasso.ops.graph import Graph, one_each
+from o3d_picasso.ops.kernel_map import KernelMap
 from o3d_picasso.ops.memory import empty
 from o3d_picasso.ops.pooling import neighbour_pool
-from o3d_picasso.ops.search import MAX_SAMPLES
-from o3d_picasso.ops.tensors import arange, as_tensor, check_shape, indices, offsets_of
+from o3d_picasso.ops.tensors import arange, as_tensor, check_shape, indices
 
 MAX_EXTENT = 2**CURVE_BITS
-CODE = 2 ** (3 * CURVE_BITS) - 1  # the bits of a key below its sample
-TILE_ROWS = {"cpu": 512, "cuda": 64}  # a cache's worth, or few enough for many warps
-
-
-class Pairs(NamedTuple):
-    """For each tile of output rows and each kernel offset, the input and output rows that it joins."""
-
-    counts: Int32[Tensor, "tiles*offsets"]
-    inputs: Int32[Tensor, "tiles*offsets tile"]
-    outputs: Int32[Tensor, "tiles*offsets tile"]
-    rows: int
-
-    @classmethod
-    def of(cls, table: Int32[Tensor, "rows offsets"]) -> "Pairs":
-        """`table` has the input row at each offset of each output row, or -1."""
-        tile = TILE_ROWS["cpu" if table.is_cpu else "cuda"]
-        lists = -(-len(table) // tile) * table.shape[1]
-        pairs = cls(
-            indices(table, lists),
-            indices(table, lists, tile),
-            indices(table, lists, tile),
-            len(table),
-        )
-        kernels.list_pairs(lists, table, *pairs[:3])
-        return pairs
-
-    @classmethod
-    def identity(cls, like: Tensor) -> "Pairs":
-        """One offset, which joins each row of `like` to itself."""
-        tile = TILE_ROWS["cpu" if like.is_cpu else "cuda"]
-        rows = arange(like, -(-len(like) // tile) * tile).view(-1, tile)
-        return cls((len(like) - rows[:, 0]).clamp_(max=tile), rows, rows, len(like))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +27,9 @@ class Voxels:
 
     keys: Int64[Tensor, "V"]
     extent: int  # no coordinate reaches this
+    parents: Int32[Tensor, "V 8"]  # each cell's parent at its own octant, and -1 at the others
+    children: Int32[Tensor, "coarser 8"]  # each parent's cell at each octant, or -1
+    above: "Voxels | None"  # None where each sample has one cell left
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -71,48 +43,32 @@ class Voxels:
         axes = self.keys[:, None] >> self.keys.new_tensor([2, 1, 0])
         return torch.stack([(axes >> 3 * bit & 1) << bit for bit in range(CURVE_BITS)]).sum(0)
 
-    @cached_property
-    def _above(self) -> tuple["Voxels", Int32[Tensor, "V"]]:
-        halved = self.keys & ~CODE | (self.keys & CODE) >> 3
-        keys, parent = halved.unique_consecutive(return_inverse=True)
-        return Voxels(keys, (self.extent + 1) // 2), parent.int()
-
     @property
     def coarser(self) -> "Voxels":
         """The cells of twice the size that hold any of these."""
-        return self._above[0]
-
-    @cached_property
-    def _children(self) -> Int32[Tensor, "1+coarser 8"]:
-        coarser, parent = self._above
-        children = parent.new_full((1 + len(coarser), 8), -1)
-        children[parent + 1, self.keys & 7] = arange(parent, len(self))
-        return children
+        return self if self.above is None else self.above
 
     @cached_property
     def neighbours(self) -> Int32[Tensor, "V 27"]:
         """The voxel at each offset from (-1, -1, -1) to (1, 1, 1), z fastest, or -1."""
+        if self.above is None:
+            return pad(self.parents[:, :1], (13, 13), value=-1)  # a top cell is its own parent
         table = indices(self.keys, len(self), 27)
-        if self.extent <= 1:
-            table.fill_(-1)[:, 13] = arange(table, len(self))
-        else:
-            coarser, parent = self._above
-            maps = coarser.neighbours, self._children, _steps(table.device)
-            kernels.refine_neighbours(len(self), self.keys, parent, *maps, table)
+        maps = self.parents, self.above.neighbours, self.children, _steps(table.device)
+        kernels.refine_neighbours(len(self), self.keys, *maps, table)
         return table
 
     @cached_property
-    def within(self) -> Pairs:
-        return Pairs.of(self.neighbours)
+    def within(self) -> KernelMap:
+        return KernelMap(self.neighbours)
 
     @cached_property
-    def to_coarser(self) -> Pairs:
-        return Pairs.of(self._children[1:])
+    def to_coarser(self) -> KernelMap:
+        return KernelMap(self.children)
 
     @cached_property
-    def from_coarser(self) -> Pairs:
-        table = indices(self.keys, len(self), 8).fill_(-1)
-        return Pairs.of(table.scatter_(1, (self.keys & 7)[:, None], self._above[1][:, None]))
+    def from_coarser(self) -> KernelMap:
+        return KernelMap(self.parents)
 
 
 @cache
@@ -150,13 +106,42 @@ def voxelise(cells: Int[Tensor, "N 3"], sample: Int[Tensor, "N"] | None = None) 
     check_shape("sample", sample, len(cells))
     extent = _checked_end("cells", cells, MAX_EXTENT)
     _checked_end("sample", sample, MAX_SAMPLES)
-    keys = empty(cells, len(cells), dtype=torch.int64)
-    kernels.voxel_keys(len(keys), cells.int().contiguous(), sample.int().contiguous(), keys)
+    return voxelise_unchecked(cells.int().contiguous(), sample.int().contiguous(), extent)
+
+
+def voxelise_unchecked(
+    cells: Int32[Tensor, "N 3"], sample: Int32[Tensor, "N"], extent: int
+) -> Voxelisation:
+    """`voxelise`, for cells that are known to lie in [0, extent). Checking would stall a GPU.
+
+    All levels are numbered by one running count, so that a GPU is asked for their sizes just once.
+    """
+    count, levels = len(cells), 1 + (extent - 1).bit_length()
+    keys = empty(cells, count, dtype=torch.int64)
+    kernels.voxel_keys(count, cells, sample, keys)
     keys, order = keys.sort(stable=True)
-    keys, ranks, counts = keys.unique_consecutive(return_inverse=True, return_counts=True)
-    index = indices(keys, len(cells)).scatter_(0, order, ranks.int())
-    members = Graph(offsets_of(counts), order.int(), len(cells))
-    return Voxelisation(Voxels(keys, extent), members, one_each(index, len(keys)))
+    ends = indices(keys, (levels + 1) * count)  # the top level is repeated, as its own parent
+    kernels.mark_cells(count, keys, ends)
+    ends.cumsum_(0)
+    starts = [0, *ends[count - 1 :: count].tolist()] if count else [0] * (levels + 2)
+    sizes = [stop - start for start, stop in pairwise(starts)]
+
+    cell_keys = empty(keys, starts[-2], dtype=torch.int64)
+    links = indices(keys, sum(sizes[:-1] + sizes[1:]), 8).fill_(-1)
+    parents, children = links.split([sum(sizes[:-1]), sum(sizes[1:])])
+    offsets = indices(keys, sizes[0] + 1) if count else arange(keys, 1)
+    members, voxel_of = indices(keys, count), indices(keys, count)
+    outputs = cell_keys, parents, children, offsets, members, voxel_of
+    kernels.link_cells(count, keys, order, ends, *outputs)
+
+    by_level = cell_keys.split(sizes[:-1]), parents.split(sizes[:-1]), children.split(sizes[1:])
+    voxels = None
+    for level in reversed(range(levels)):
+        own_keys, own_parents, own_children = (parts[level] for parts in by_level)
+        voxels = Voxels(own_keys, -(-extent >> level), own_parents, own_children, voxels)
+    assert voxels is not None
+    grouped = Graph(offsets, members, count)
+    return Voxelisation(voxels, grouped, one_each(voxel_of, sizes[0], grouped))
 
 
 def _checked_end(name: str, values: Tensor, limit: int) -> int:

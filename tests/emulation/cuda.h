@@ -2,7 +2,8 @@
 #define EMULATED
 #define __global__
 #define __device__
-#define __shared__ static __attribute__((section("shared_memory")))
+// Shared memory is a library's uninitialised data, so all other variables get a value.
+#define __shared__ static
 
 struct Index { unsigned x, y; };
 struct Message { unsigned words[6]; };
@@ -61,7 +62,7 @@ static float round_to_tf32(float x) {
 template <int K, class Decode>
 __attribute__((no_sanitize("thread"), optimize("O2")))
 static void mma(float (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2], Decode element) {
-  static float A[16][K], B[K][8];
+  static float A[16][K] = {{1}}, B[K][8] = {{1}};
   const Message* lanes = exchange({a[0], a[1], a[2], a[3], b[0], b[1]});
   if (threadIdx.x % 32 == 0) {  // the lanes of a warp run in order, so this one unpacks for all
     count_products(16 * 8 * 8);  // half precision does twice as many in the same time

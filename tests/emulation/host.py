@@ -11,6 +11,8 @@ from unittest.mock import patch
 
 import torch
 
+from .pretend import refuse
+
 HERE = Path(__file__).parent
 BUILDS = HERE / "__pycache__"
 ARCHITECTURES = ("sm_75", "sm_90")
@@ -61,13 +63,13 @@ class HostKernel:
         source = f"""#include "cuda.h"
             {code}
             extern "C" void prepare(void (*)(), unsigned, unsigned, unsigned, char*, char*);
-            extern char __start_shared_memory[] __attribute__((weak, visibility("hidden")));
-            extern char __stop_shared_memory[] __attribute__((weak, visibility("hidden")));
-            static long long words[{self.arity}];
+            extern char __bss_start[] __attribute__((visibility("hidden")));
+            extern char _end[] __attribute__((visibility("hidden")));
+            static long long words[{self.arity}] = {{1}};
             extern "C" void select_kernel(unsigned x, unsigned y, unsigned size, long long* given) {{
               for (int i = 0; i < {self.arity}; ++i) words[i] = given[i];
               auto kernel = [] {{ {name}({arguments}); }};
-              prepare(kernel, x, y, size, __start_shared_memory, __stop_shared_memory);
+              prepare(kernel, x, y, size, __bss_start, _end);
             }}"""
         scheduler()
         self.library = shared_library(source, self.flags, self.check_with_nvrtc)
@@ -84,7 +86,7 @@ class HostKernel:
         fault = self.run()
         torch.set_flush_denormal(False)
         if fault:
-            raise RuntimeError(FAULTS[fault])
+            refuse(FAULTS[fault])
 
     def run(self):
         return scheduler().run()

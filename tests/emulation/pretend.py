@@ -7,7 +7,7 @@ operators that add floats in no fixed order on CUDA.
 import sys
 from collections import Counter
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from unittest.mock import patch
 
 import torch
@@ -24,6 +24,8 @@ WAITING |= {"masked_select", "equal", "unique_dim"}
 UNORDERED = {"index_add", "scatter_add", "scatter_reduce", "index_reduce", "put", "cumsum", "histc"}
 INDEXING = {"index", "index_put", "_index_put_impl"}
 NO_LAUNCH = {"_unsafe_view", "lift_fresh", "_local_scalar_dense", "resize", "set"}
+
+_refusals = []
 
 
 class Held(torch.Tensor):
@@ -59,6 +61,21 @@ class Held(torch.Tensor):
         return self.cpu().tolist()
 
 
+def refuse(message):
+    """An exception within a backward pass on this device would abort PyTorch, so it must wait."""
+    if torch._C._current_autograd_node() is None:
+        raise RuntimeError(message)
+    _refusals.append(message)
+
+
+def backward_then_raise(*arguments, run=torch.autograd._engine_run_backward, **keywords):
+    _refusals.clear()
+    result = run(*arguments, **keywords)
+    if _refusals:
+        raise RuntimeError(_refusals[0])
+    return result
+
+
 def caller():
     """The innermost function of the package that led here."""
     frame = sys._getframe()
@@ -83,9 +100,9 @@ class Pretend(TorchDispatchMode):
             return function(*arguments, **keywords)
         strays = [x for x in tensors if not isinstance(x, Held) and x.ndim]
         if strays and name not in ("_to_copy", "copy"):
-            raise RuntimeError(f"{function} got tensors on two devices")
+            refuse(f"{function} got tensors on two devices")
         if name in UNORDERED and arguments[0].is_floating_point() and not is_extreme(arguments):
-            raise RuntimeError(f"on a GPU, {function} adds floats in no fixed order")
+            refuse(f"on a GPU, {function} adds floats in no fixed order")
         if name in ("_to_copy", "copy") and (strays or not stays):
             waits = not (keywords.get("non_blocking") or any(arguments[2:]))
         else:
@@ -134,7 +151,20 @@ def register():
         def get_amp_supported_dtype(self):
             return [torch.float16, torch.bfloat16]
 
+    torch.ones((), requires_grad=True).backward()  # or autograd would start a thread for the device
     registration._setup_privateuseone_for_python_backend(NAME, Module())
+    # Autocast lowers the matrix products, as on CUDA, and leaves everything else alone.
+    others, products = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
+    others.fallback(torch.library.fallthrough_kernel, "AutocastPrivateUse1")
+    for name in "linear", "matmul", "addmm":
+        products.impl(name, partial(lowered, getattr(torch.ops.aten, name)), "AutocastPrivateUse1")
+    return others, products  # their registrations last as long as they do
+
+
+def lowered(product, *factors):
+    dtype = torch.get_autocast_dtype(NAME)
+    with torch.autocast(NAME, enabled=False):
+        return product(*(x if x is None else x.to(dtype) for x in factors))
 
 
 def tensor_by_copying(data, *, device=None, tensor=torch.tensor, **options):
@@ -148,6 +178,7 @@ def pretend_device():
     register()
     with (
         patch.dict(launch.BACK_ENDS, {NAME: launch.BACK_ENDS["cuda"]}),
+        patch.object(torch.autograd, "_engine_run_backward", backward_then_raise),
         patch.object(torch, "tensor", tensor_by_copying),
         patch.object(
             Held,

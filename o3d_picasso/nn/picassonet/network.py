@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import compress
 from typing import Annotated, Literal
 
 import torch
@@ -28,6 +29,7 @@ from o3d_picasso.nn.settings import ClassAxis, Count, Fraction, NetworkSettings,
 from o3d_picasso.ops.decimation import Placement
 from o3d_picasso.ops.filters import HARMONICS
 from o3d_picasso.ops.pooling import MeshPooling
+from o3d_picasso.ops.search import range_searches
 
 FEWEST_VERTICES = 12  # a level is not decimated below this, so that it keeps some facets
 
@@ -198,18 +200,17 @@ class PicassoNet(nn.Module):
     def forward(self, batch: Batch) -> Float[Tensor, "N classes"]:
         """Each vertex's logits."""
         mesh = ops.Mesh(batch.points, batch.faces, batch.sizes)
+        levels, kernels = self.hierarchy(mesh)
         coefficients = self.bases[0](mesh.normals)
         x = self.stem(batch, mesh, coefficients)
         skips = []
-        for block, basis, stride in zip(
-            self.encoder, self.bases[1:], self.settings.strides, strict=True
+        for block, basis, decimation, kernel in zip(
+            self.encoder, self.bases[1:], levels, kernels, strict=True
         ):
-            targets = [max(int(size / stride), FEWEST_VERTICES) for size in mesh.sizes]
-            decimation = ops.coarsen(mesh, targets, placement=self.settings.placement)
             skips.append((x, decimation, coefficients))
-            mesh = decimation.mesh
-            coefficients = basis(mesh.normals)
-            x = block(ops.mesh_pool(x, decimation, self.settings.pooling), mesh, coefficients)
+            coefficients = basis(decimation.mesh.normals)
+            pooled = ops.mesh_pool(x, decimation, self.settings.pooling)
+            x = block(pooled, decimation.mesh, coefficients, kernel)
         for block in reversed(self.decoder):
             skip, decimation, coefficients = skips.pop()
             if self.settings.decoder_depth:
@@ -218,6 +219,23 @@ class PicassoNet(nn.Module):
             else:
                 x = block.project.unpooled(x, decimation, skip)  # type: ignore[operator, union-attr]
         return ops.linear([x], self.classifier.weight, self.classifier.bias).float()
+
+    def hierarchy(
+        self, mesh: ops.Mesh
+    ) -> tuple[list[ops.Decimation], list[ops.SphericalKernel | None]]:
+        """Each coarser level, and its point kernel.
+
+        Only this work waits for a GPU, so doing it first lets the host run ahead of the layers.
+        """
+        settings, levels = self.settings, []
+        for stride in settings.strides:
+            targets = [max(int(size / stride), FEWEST_VERTICES) for size in mesh.sizes]
+            levels.append(ops.coarsen(mesh, targets, placement=settings.placement))
+            mesh = levels[-1].mesh
+        trees = [level.mesh.box_tree for level in compress(levels, settings.radii)]
+        radii = [radius for radius in settings.radii if radius]
+        found = iter(range_searches(trees, radii, settings.max_neighbours))
+        return levels, [settings.kernel_on(next(found)) if r else None for r in settings.radii]
 
     def losses(self, batch: Batch, progress: float = 1.0) -> dict[str, Tensor]:
         return self.losses_of(self(batch), batch)

@@ -17,7 +17,12 @@ def tally(
     a: Int[Tensor, "N"], rows: int, b: Int[Tensor, "N"], columns: int
 ) -> Int64[Tensor, "rows columns"]:
     """How often each pair of values occurs."""
-    return torch.bincount(a.long() * columns + b, minlength=rows * columns).view(rows, columns)
+    return _histogram(b.long().add(a, alpha=columns), rows * columns).view(rows, columns)
+
+
+def _histogram(values: Int64[Tensor, "N"], count: int) -> Int64[Tensor, "count"]:
+    """`bincount` would wait for a GPU, to learn the greatest value."""
+    return values.new_zeros(count).scatter_(0, values, 1, reduce="add")
 
 
 def all_losses(
@@ -45,11 +50,11 @@ def semantic_loss(
     labelled = labels >= 0
     truth = labels == torch.arange(logits.shape[1], device=labels.device)[:, None]
     log_scores = logits.T.log_softmax(0)  # PyTorch's softmax is slow along a short last axis
-    scores = log_scores.exp() * labelled
-    mass = (truth.sum(1) * class_weights).sum().clamp(min=1e-9)
-    entropy = -((log_scores * truth).sum(1) * class_weights).sum() / mass
-    dice = (2 * (scores * truth).sum(1) + 1e-5) / (scores.square().sum(1) + truth.sum(1) + 1.1e-4)
-    return entropy + (1 - dice).mean() * labelled.any()
+    scores, counts = log_scores.exp() * labelled, truth.sum(1, dtype=logits.dtype)
+    mass = (counts * class_weights).sum().clamp(min=1e-9)
+    likelihood = ((log_scores * truth).sum(1) * class_weights).sum() / mass
+    dice = ((scores * truth).sum(1) + 0.5e-5) / (scores.square().sum(1) + (counts + 1.1e-4))
+    return (1 - 2 * dice.mean()) * labelled.any() - likelihood
 
 
 def offset_losses(
@@ -58,16 +63,13 @@ def offset_losses(
     instances: Int64[Tensor, "N"],
     count: int,
 ) -> dict[str, Tensor]:
-    inside = instances.nonzero()[:, 0]
-    offsets, points, instances = offsets.index_select(0, inside), points[inside], instances[inside]
-    wanted = (
-        ops.neighbour_pool(points, group_by(instances.int(), count), "mean")[instances] - points
-    )
-    ours, theirs = (v / (v.norm(dim=1, keepdim=True) + 1e-8) for v in (offsets, wanted))
-    total = len(inside) + 1e-6
+    centres = ops.neighbour_pool(points, group_by(instances.int(), count), "mean")
+    wanted, inside = centres.index_select(0, instances) - points, instances > 0
+    weights = inside / (inside.sum() + 1e-6)
+    ours, theirs = (v.norm(dim=1) + 1e-8 for v in (offsets, wanted))
     return {
-        "offset": (offsets - wanted).abs().sum() / total,
-        "direction": -(ours * theirs).sum() / total,
+        "offset": ((offsets - wanted).abs() * weights[:, None]).sum(),
+        "direction": ((offsets * wanted).sum(1) * (-weights / theirs) / ours).sum(),
     }
 
 
@@ -90,12 +92,11 @@ def score_targets(
     proposals: Proposals, instances: Int64[Tensor, "N"], count: int
 ) -> Float[Tensor, "P"]:
     common = tally(proposals.proposal, len(proposals.sizes), instances[proposals.points], count)
-    iou = common / (proposals.sizes[:, None] + instances.bincount(minlength=count) - common)
+    iou = common / (proposals.sizes[:, None] + _histogram(instances, count) - common)
     iou[:, 0] = 0
     return ((iou.amax(1) - POOR_IOU) / (GOOD_IOU - POOR_IOU)).clamp(0, 1)
 
 
 def _soft(logits: Tensor, targets: Tensor) -> Tensor:
-    return binary_cross_entropy_with_logits(logits.float(), targets, reduction="sum") / max(
-        logits.numel(), 1
-    )
+    reduction = "mean" if logits.numel() else "sum"
+    return binary_cross_entropy_with_logits(logits.float(), targets, reduction=reduction)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 import torch
-from annotated_types import Gt
+from annotated_types import Gt, Le
 from jaxtyping import Bool, Float, Int32, Int64
 from torch import Tensor, nn
 
@@ -17,11 +17,17 @@ from o3d_picasso.nn.settings import ClassAxis, Count, Fraction, NetworkSettings
 from o3d_picasso.nn.sparse_unet import SparseConv, SparseUNet
 from o3d_picasso.nn.sstnet.losses import all_losses, tally
 from o3d_picasso.nn.sstnet.output import Grouping, Output, Proposals
-from o3d_picasso.nn.sstnet.proposals import CliqueNet, ScoreNet, SplitClassifier, lower_corners, mlp
-from o3d_picasso.ops.graph import group_by, one_each
-from o3d_picasso.ops.tensors import sample_ids
+from o3d_picasso.nn.sstnet.proposals import (
+    CliqueNet,
+    ScoreNet,
+    SplitClassifier,
+    bounding_boxes,
+    mlp,
+)
+from o3d_picasso.ops.graph import Graph, group_by, one_each, samples_of
+from o3d_picasso.ops.tensors import marked, sample_ids, upload
 from o3d_picasso.ops.tree import Forest
-from o3d_picasso.ops.voxels import MAX_EXTENT
+from o3d_picasso.ops.voxels import MAX_EXTENT, voxelise_unchecked
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class SSTSettings(NetworkSettings):
     clique_net: bool = True
     clique_widths: tuple[Count, ...] = (128, 128)
     score_net: bool = True
-    score_grid: Count = 14
+    score_grid: Annotated[Count, Le(MAX_EXTENT)] = 14
     min_proposal_points: Count = 50
     min_instance_points: Count = 101
     split_from: Fraction = 0.25
@@ -110,14 +116,15 @@ class SSTNet(nn.Module):
 
     def backbone(self, batch: Batch) -> Float[Tensor, "N C"]:
         points, scene = batch.points, sample_ids(batch.sizes, batch.points)
-        corners = lower_corners(points, group_by(scene, len(batch.sizes)))
+        corners, _ = bounding_boxes(points, samples_of(batch.sizes, points))
         cells = (points - corners.index_select(0, scene)) / self.settings.voxel_size
-        if len(cells) and not cells.max() < MAX_EXTENT:
+        farthest = float(cells.detach().max()) if len(cells) else 0
+        if not farthest < MAX_EXTENT:
             raise InputError(
                 f"{', '.join(batch.names) or 'a scan'} spans more than {MAX_EXTENT} voxels of"
                 f" {self.settings.voxel_size}: check its units, and remove any far outliers"
             )
-        grid = ops.voxelise(cells.int(), scene)
+        grid = voxelise_unchecked(cells.int().contiguous(), scene, int(farthest) + 1)
         inputs = points
         if self.settings.positions == "local":  # height, the place within a voxel, and occupancy
             inputs = torch.cat(
@@ -133,20 +140,12 @@ class SSTNet(nn.Module):
 
     def group(self, batch: Batch, features: Float[Tensor, "N C"], output: Output) -> Grouping:
         """Builds each scene's tree over its foreground superpoints, and cuts it into candidates."""
-        superpoint = batch.require("superpoints").int()
-        members = group_by(superpoint, int(superpoint.max()) + 1 if len(superpoint) else 0)
-        voted = majority(superpoint, len(members), output.labels, len(self.foreground))
-        leaves = (self.foreground[voted] & (members.counts > 0)).nonzero()[:, 0].int()
-        members = members.select(leaves)
-        scene = sample_ids(batch.sizes, superpoint)[members.sources[members.offsets[:-1]]]
-
+        members, counts = self.foreground_superpoints(batch, output)
         geometry = torch.cat(
             [output.scores, batch.points + output.offsets.detach(), batch.points], 1
         )
         geometry = ops.neighbour_pool(geometry, members, "mean")
-        forest = Forest(
-            geometry[:, :-3], members.counts, scene.bincount(minlength=len(batch.sizes)).tolist()
-        )
+        forest = Forest(geometry[:, :-3], members.counts, counts)
         embedded = self.embed(ops.neighbour_pool(features, members, "mean"))
         nodes = forest.inherit(torch.cat([embedded, geometry], 1))
 
@@ -154,22 +153,37 @@ class SSTNet(nn.Module):
         split_logits = self.split_classifier(self.around(siblings, siblings.mean(1, keepdim=True)))
         hub = forest.cut((split_logits > 0).all(0))
         if self.settings.keep_singletons:
-            hub = torch.where(hub < 0, torch.arange(len(hub), device=hub.device), hub)
-        candidates = (hub >= 0).nonzero()[:, 0]
-        hubs, hub_of = hub[candidates].unique(return_inverse=True)
+            candidates = torch.arange(len(hub), device=hub.device)
+            hub = torch.where(hub < 0, candidates, hub)
+        else:
+            candidates = (hub >= 0).nonzero()[:, 0]
+            hub = hub[candidates]
+        hubs, hub_of = hub.unique(return_inverse=True)
         clique_logits = None
         if self.clique_net:
-            spokes, centres = rows(nodes, candidates), rows(nodes, hubs)
-            clique_logits = self.clique_net(
-                self.around(spokes, centres[hub_of]), self.around(centres, centres), hub_of.int()
-            )
+            stars = rows(nodes, torch.cat([candidates, hubs]))
+            stars = self.around(stars, nodes.detach()[torch.cat([hub, hubs])])
+            clique_logits = self.clique_net(*stars.split([len(hub), len(hubs)]), hub_of.int())
         return Grouping(members, forest, split_logits, candidates, hubs, hub_of, clique_logits)
+
+    def foreground_superpoints(self, batch: Batch, output: Output) -> tuple[Graph, list[int]]:
+        """The points of each superpoint that votes for a foreground class; how many each scene has."""
+        superpoint = batch.require("superpoints").int()
+        members = group_by(superpoint, int(superpoint.max()) + 1 if len(superpoint) else 0)
+        voted = majority(superpoint, len(members), output.labels, len(self.foreground))
+        sizes = members.counts * self.foreground[voted]
+        wanted = sizes > 0
+        # Superpoints ascend from scene to scene, so they start within their scene's own rows.
+        scene = sample_ids(batch.sizes, superpoint)[members.offsets[:-1]]
+        by_scene = sizes.new_zeros(len(batch.sizes)).index_add_(0, scene, wanted.int())
+        *counts, points = torch.cat([by_scene, sizes.sum(0, keepdim=True)]).tolist()
+        return members.select(marked(wanted, sum(counts)), points), counts
 
     def around(self, nodes: Float[Tensor, "*Q D"], origins: Float[Tensor, "*Q D"]) -> Tensor:
         """With local positions, nodes have their x and y measured from those of `origins`."""
         if self.settings.positions == "absolute":
             return nodes
-        plan = origins[..., -3:].detach() * origins.new_tensor([1, 1, 0])
+        plan = origins[..., -3:].detach() * upload([1, 1, 0], origins, origins.dtype)
         return torch.cat([nodes[..., :-6], nodes[..., -6:] - torch.cat([plan, plan], -1)], -1)
 
     def propose(
@@ -178,19 +192,22 @@ class SSTNet(nn.Module):
         """Prunes the candidates' leaves, drops the small ones, and scores the rest."""
         settings, count = self.settings, len(grouping.hubs)
         leaves, hub_of = grouping.candidates, grouping.hub_of
+        weights = grouping.members.counts[leaves].long()  # a pruned leaf's become zero
         if grouping.clique_logits is not None:
-            leaves, hub_of = leaves[grouping.clique_logits > 0], hub_of[grouping.clique_logits > 0]
-        sizes = hub_of.new_zeros(count).index_add_(
-            0, hub_of, grouping.members.counts[leaves].long()
-        )
+            weights *= grouping.clique_logits > 0
+        sizes = hub_of.new_zeros(count).index_add_(0, hub_of, weights)
         kept = sizes >= settings.min_proposal_points
         if not settings.keep_singletons:
-            kept &= hub_of.bincount(minlength=count) > 1
-        leaves, hub_of = leaves[kept[hub_of]], hub_of[kept[hub_of]]
-        members = grouping.members.select(leaves.int())
-        points, proposal = members.sources, (kept.cumsum(0) - 1)[hub_of].int()[members.rows]
+            kept &= hub_of.new_zeros(count).index_add_(0, hub_of, weights.sign()) > 1
+        weights *= kept[hub_of]
+        totals = weights.count_nonzero(), weights.sum(), kept.sum()
+        leaf_count, point_count, proposal_count = torch.stack(totals).tolist()
 
-        sizes = sizes[kept]
+        chosen = marked(weights, leaf_count)
+        members = grouping.members.select(leaves[chosen], point_count)
+        numbers = kept.cumsum(0, dtype=torch.int32) - 1
+        points, proposal = members.sources, numbers[hub_of[chosen]][members.rows]
+        sizes = sizes[marked(kept, proposal_count)]
         labels = majority(proposal, len(sizes), output.labels[points], len(self.foreground))
         logits = None
         if self.score_net:

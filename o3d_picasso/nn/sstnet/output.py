@@ -1,5 +1,6 @@
 """What SSTNet's stages hand on: N points, M foreground superpoints, I merges and P proposals."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,4 +53,4 @@ class Output:
         return self.logits.detach().max(1).indices
 
     def is_finite(self) -> bool:
-        return bool((self.logits.detach().sum() + self.offsets.detach().sum()).isfinite())
+        return math.isfinite(self.logits.detach().sum() + self.offsets.detach().sum())

@@ -10,7 +10,10 @@ from torch import Tensor, nn
 from o3d_picasso import ops
 from o3d_picasso.nn.layers import NormReLU
 from o3d_picasso.nn.sparse_unet import SparseUNet
-from o3d_picasso.ops.graph import Graph, group_by, one_each
+from o3d_picasso.ops.graph import Graph, group_by
+from o3d_picasso.ops.pooling import weighted_pool
+from o3d_picasso.ops.tensors import arange
+from o3d_picasso.ops.voxels import voxelise_unchecked
 
 
 def _kaiming(inputs: int, outputs: int) -> nn.Linear:
@@ -26,8 +29,12 @@ def mlp(*widths: int) -> nn.Sequential:
     )
 
 
-def lower_corners(points: Float[Tensor, "N 3"], groups: Graph) -> Float[Tensor, "groups 3"]:
-    return -ops.neighbour_pool(-points, groups, "max")
+def bounding_boxes(points: Float[Tensor, "N 3"], groups: Graph) -> tuple[Tensor, Tensor]:
+    """Each group's lowest corner and its highest, both [groups, 3]."""
+    negated, highest = ops.neighbour_pool(torch.cat([-points, points], 1), groups, "max").split(
+        3, 1
+    )
+    return -negated, highest
 
 
 class SplitClassifier(nn.Module):
@@ -61,16 +68,16 @@ class CliqueNet(nn.Module):
         self, leaves: Float[Tensor, "L D"], hubs: Float[Tensor, "P D"], hub_of: Int32[Tensor, "L"]
     ) -> Float[Tensor, "L"]:
         """The logit that each leaf belongs to its proposal."""
-        spokes, rims = group_by(hub_of, len(hubs)), one_each(hub_of, len(hubs))
-        count = spokes.counts[:, None]
-        link = (2.0 * (count + 1)).rsqrt()  # with self-loops, a leaf has degree 2 and a hub m + 1
+        x, count = torch.cat([leaves, hubs]), len(leaves)
+        nodes, hub_nodes = arange(hub_of, len(x)), count + hub_of
+        # Each node reads itself, each leaf its hub, and each hub its leaves.
+        by_reader = group_by(torch.cat([nodes, nodes[:count], hub_nodes]), len(x))
+        sources = torch.cat([nodes, hub_nodes, nodes[:count]])[by_reader.sources]
+        stars = Graph(by_reader.offsets, sources, len(x))
+        weights = (stars.mean_weights * stars.inverse_counts[sources]).sqrt()
         for depth, layer in enumerate(self.layers):
-            if depth:
-                leaves, hubs = leaves.relu(), hubs.relu()
-            inward = link * count * ops.neighbour_pool(leaves, spokes, "mean")
-            outward = ops.neighbour_pool(link * hubs, rims, "mean")
-            leaves, hubs = layer(leaves / 2 + outward), layer(hubs / (count + 1) + inward)
-        return leaves[:, 0]
+            x = layer(weighted_pool(x.relu() if depth else x, stars, weights))
+        return x[:count, 0]
 
 
 class ScoreNet(nn.Module):
@@ -89,13 +96,10 @@ class ScoreNet(nn.Module):
         proposal: Int32[Tensor, "N"],
         count: int,
     ) -> Float[Tensor, "P"]:
-        members = group_by(proposal, count)
-        points = points - lower_corners(points, members).index_select(0, proposal)
-        longest = ops.neighbour_pool(points, members, "max").amax(1)
-        scale = (self.grid / longest - 0.01).clamp(0, 1 / self.voxel_size)
-        cells = (scale.index_select(0, proposal)[:, None] * points).int().clamp(max=self.grid - 1)
-        grid = ops.voxelise(cells, proposal)
+        low, high = bounding_boxes(points, group_by(proposal, count))
+        scale = (self.grid / (high - low).amax(1) - 0.01).clamp(0, 1 / self.voxel_size)
+        cells = scale.index_select(0, proposal)[:, None] * (points - low.index_select(0, proposal))
+        grid = voxelise_unchecked(cells.int().clamp(0, self.grid - 1), proposal, self.grid)
         x = self.activate(self.unet(grid.average(features), grid.voxels))
-        return self.score(ops.neighbour_pool(x, group_by(grid.voxels.sample.int(), count), "max"))[
-            :, 0
-        ]
+        pooled = ops.neighbour_pool(x, group_by(grid.voxels.sample.int(), count), "max")
+        return self.score(pooled).squeeze(1)
