@@ -17,10 +17,13 @@ from o3d_picasso import ops
 from o3d_picasso.ops import memory
 
 SECONDS_PER_ROW = 2.0
+QUICK = False  # short timings, and no peer that is compiled first
 PARENT = """import os, sys
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
 print(usage.ru_maxrss)
 sys.exit(status != 0)"""
+
+_reported = set()
 
 
 class Row(NamedTuple):
@@ -36,6 +39,7 @@ class Result(NamedTuple):
     ours: float  # seconds
     peer: str = ""
     theirs: float = 0.0
+    disagrees: bool = False
 
 
 class Process:
@@ -109,13 +113,18 @@ def medians(works):
     """Takes turns, so that a machine's slow spell hits all alike. Each turn starts with a warm-up."""
     times = [[] for _ in works]
     started = time.perf_counter()
-    while len(times[0]) < 9 or time.perf_counter() - started < SECONDS_PER_ROW:
+    fewest, duration = (1, 0.1) if QUICK else (3, SECONDS_PER_ROW)
+    while len(times[0]) < 3 * fewest or time.perf_counter() - started < duration:
         for work, record in zip(works, times, strict=True):
             first = seconds(work)
             record += [first] if first > 0.25 else [seconds(work) for _ in range(3)]
-        if len(times[0]) >= 3 and time.perf_counter() - started > 5 * SECONDS_PER_ROW:
+        if len(times[0]) >= fewest and time.perf_counter() - started > 5 * duration:
             break
     return [statistics.median(record) for record in times]
+
+
+def milliseconds(seconds):
+    return f"{1e3 * seconds:,.{1 if seconds > 1e-3 else 3}f}"
 
 
 def print_header():
@@ -123,20 +132,43 @@ def print_header():
     print("|---|--:|---|--:|--:|--:|--:|")
 
 
+def usable_peers(row, output):
+    """Each peer that runs, with its check's remark; and whether any disagrees with our `output`.
+
+    A peer may be missing, or unable to use this device. Ours is timed all the same.
+    """
+    remarks, disagrees = {}, False
+    for name, peer in row.peers.items():
+        if QUICK and "torch.compile" in name:
+            continue
+        try:
+            theirs = peer()
+        except Exception as error:
+            if name not in _reported:
+                _reported.add(name)
+                print(f"No {name}: {error!r:.200}", file=sys.stderr)
+            continue
+        try:
+            remarks[name] = row.check and row.check(output, theirs)
+        except AssertionError as error:
+            print(f"{row.title} DISAGREES with {name}: {error}", file=sys.stderr)
+            disagrees = True
+    return remarks, disagrees
+
+
 def measure(row):
     """Prints the row, and returns its `Result`."""
-    output = row.ours()
-    remarks = {name: row.check and row.check(output, peer()) for name, peer in row.peers.items()}
-    best = next(iter(row.peers), "")
-    if len(row.peers) > 1:
-        best = min(row.peers, key=lambda name: min(seconds(row.peers[name]) for _ in range(4)))
+    remarks, disagrees = usable_peers(row, row.ours())
+    best = next(iter(remarks), "")
+    if len(remarks) > 1:
+        best = min(remarks, key=lambda name: min(seconds(row.peers[name]) for _ in range(4)))
     works = [row.ours, row.peers[best]] if best else [row.ours]
     ours, *theirs = medians(works)
     peaks = [f"{peak_memory(work) / 1e6:,.0f}" for work in works]
     title = f"{row.title} ({remarks[best]})" if remarks.get(best) else row.title
-    versus = [best, f"{1e3 * theirs[0]:,.1f}", f"{theirs[0] / ours:.2f}×"] if best else [""] * 3
-    print("|", " | ".join([title, f"{1e3 * ours:,.1f}", *versus, *peaks]), "|", flush=True)
-    return Result(title, ours, best, *theirs)
+    versus = [best, milliseconds(theirs[0]), f"{theirs[0] / ours:.2f}×"] if best else [""] * 3
+    print("|", " | ".join([title, milliseconds(ours), *versus, *peaks]), "|", flush=True)
+    return Result(title, ours, best, *theirs, disagrees=disagrees)
 
 
 def with_backward(forward, *inputs):
@@ -154,6 +186,6 @@ def with_backward(forward, *inputs):
     return work
 
 
-def same_tensors(ours, theirs):
+def same_tensors(ours, theirs, tolerance=1e-3):
     for a, b in zip(ours, theirs, strict=True):
-        torch.testing.assert_close(a, b, rtol=0, atol=1e-3 * float(b.detach().abs().max()))
+        torch.testing.assert_close(a, b, rtol=0, atol=tolerance * float(b.detach().abs().max()))

@@ -4,7 +4,7 @@ from functools import partial
 
 import torch
 
-from benchmarks import plain_torch
+from benchmarks import harness, plain_torch
 from benchmarks.convolution import batch_of
 from benchmarks.harness import Row, rolling_floor, same_tensors
 from benchmarks.networks import work_of
@@ -13,7 +13,8 @@ from o3d_picasso import nn, ops
 
 def rows(mesh):
     device = mesh.faces.device
-    meshes = batch_of(rolling_floor(256, device), 16)
+    copies = 1 if harness.QUICK and mesh.faces.is_cpu else 16  # a rehearsal needs no more
+    meshes = batch_of(rolling_floor(256, device), copies)
     decimate = partial(ops.decimate, meshes.vertices, meshes.faces, 16_384, sizes=meshes.sizes)
     level, vertices, facets = decimate(), len(meshes.vertices), len(meshes.faces)
     near = ops.range_search(
@@ -29,7 +30,7 @@ def rows(mesh):
         inputs = [torch.randn(shape, device=device) for shape in shapes]
         peers = {name: partial(peer, *inputs) for name, peer in peers.items()}
         return Row(
-            f"16 × 65,536 vertices: {title}",
+            f"{copies} × 65,536 vertices: {title}",
             partial(ours, *inputs),
             peers,
             lambda a, b: same_tensors([a], [b]),
@@ -43,7 +44,7 @@ def rows(mesh):
     for name, kernel in ("hard", ops.hard_kernel(near)), ("fuzzy", ops.fuzzy_kernel(near)):
         ours, peers = partial(ops.spherical_conv, kernel=kernel), plain_torch.spherical_conv(kernel)
         yield row(f"{name} spherical", ours, peers, (vertices, 48), (17, 48, 2))
-    yield Row("16 × 65,536 vertices: decimation", decimate, {}, None)
+    yield Row(f"{copies} × 65,536 vertices: decimation", decimate, {}, None)
     yield Row(
         "SSTNet, 150,000 vertices", work_of(nn.SSTNet, rolling_floor(387, device))[0], {}, None
     )

@@ -1,7 +1,11 @@
 """Pooling, search and sampling. Search includes building the tree, on both sides."""
 
+from functools import cache
+from importlib import import_module
+
 import numpy as np
 import torch
+from scipy.spatial import KDTree
 
 from benchmarks.harness import Row, same_tensors, with_backward
 from benchmarks.plain_torch import sparse_map
@@ -46,14 +50,20 @@ def pooling(mesh):
 
 
 def search(points):
-    import open3d as o3d
-    from scipy.spatial import KDTree
-
     array, workers = points.cpu().numpy(), torch.get_num_threads()
-    tensor = o3d.core.Tensor(array)
+
+    def open3d_index():
+        core = import_module("open3d").core
+        tensor = core.Tensor.from_numpy(array)
+        return core.nns.NearestNeighborSearch(tensor), tensor
+
+    @cache
+    def open3d_cloud():
+        o3d = import_module("open3d")
+        return o3d.geometry.PointCloud(o3d.utility.Vector3dVector(array))
 
     def open3d_range():
-        index = o3d.core.nns.NearestNeighborSearch(tensor)
+        index, tensor = open3d_index()
         index.fixed_radius_index(0.1)
         return len(index.fixed_radius_search(tensor, 0.1, sort=False)[0])
 
@@ -61,7 +71,7 @@ def search(points):
         return 2 * len(KDTree(array).query_pairs(0.1, output_type="ndarray")) + len(array)
 
     def open3d_nearest():
-        index = o3d.core.nns.NearestNeighborSearch(tensor)
+        index, tensor = open3d_index()
         index.knn_index()
         return np.sqrt(index.knn_search(tensor, 16)[1].numpy())
 
@@ -81,6 +91,5 @@ def search(points):
         "SciPy": lambda: KDTree(array).query(array, 16, workers=workers)[0],
     }
     yield Row("Nearest 16", lambda: ops.knn_search(points, 16), peers, same_distances)
-    cloud = o3d.geometry.PointCloud(o3d.utility.Vector3dVector(array))
-    peers = {"Open3D": lambda: cloud.farthest_point_down_sample(4096)}
+    peers = {"Open3D": lambda: open3d_cloud().farthest_point_down_sample(4096)}
     yield Row("Farthest 4,096", lambda: ops.farthest_point_sample(points, 4096), peers, same_points)

@@ -1,35 +1,40 @@
 """Submanifold convolution on the mesh's 2 cm voxels, at each of SSTNet's widths."""
 
-from functools import partial, reduce
+from functools import cache, partial, reduce
+from importlib import import_module
 
 import torch
+from torch.nn.functional import pad
 
-from benchmarks.harness import Row
+from benchmarks import harness
+from benchmarks.harness import Row, same_tensors, with_backward
 from o3d_picasso import ops
 from o3d_picasso.nn.sparse_unet import SparseUNet
 
 WIDTHS = (32, 64, 96, 128, 160)
+TF32_TOLERANCE = 1e-2
 
 
-def spconv_layer(voxels, x, weight):
-    """spconv's forward pass, with its neighbour map built beforehand, as ours is."""
+def spconv_layer(voxels, weight):
+    """A function of features, with its neighbour map built beforehand, as ours is; and its weight."""
     import spconv.pytorch as spconv
 
     cells = torch.cat([voxels.sample[:, None], voxels.cells], 1).int()
-    layer = (
-        spconv.SubMConv3d(*weight.shape[3:], 3, bias=False, indice_key="map").to(x.device).eval()
-    )
+    layer = spconv.SubMConv3d(*weight.shape[3:], 3, bias=False, indice_key="map").to(weight.device)
     layer.weight.data = weight.detach().permute(4, 0, 1, 2, 3).contiguous()
+    layer.train(not weight.is_cpu)  # its backward pass needs that, and only a GPU's is timed
+    blank = weight.new_zeros(len(cells), weight.shape[3])
     with torch.no_grad():
-        mapped = layer(
-            spconv.SparseConvTensor(x.detach(), cells, [voxels.extent] * 3, 1)
-        ).replace_feature(x.detach())
+        mapped = layer(spconv.SparseConvTensor(blank, cells, [voxels.extent] * 3, 1))
+    return lambda x: layer(mapped.replace_feature(x)).features, layer.weight
 
-    @torch.no_grad()
-    def work():
-        return layer(mapped).features
 
-    return work
+def by_gathering(voxels):
+    """Gathers all 27 neighbours, and multiplies once."""
+    table = (voxels.neighbours + 1).flatten()
+    return lambda x, weight: (
+        pad(x, (0, 0, 1, 0)).index_select(0, table).view(len(x), -1) @ weight.flatten(0, 3)
+    )
 
 
 def agrees_with(peer):
@@ -40,32 +45,53 @@ def agrees_with(peer):
         torch.set_num_threads(1)
         theirs = peer()
         torch.set_num_threads(threads)
-        torch.testing.assert_close(ours, theirs, rtol=0, atol=1e-3 * float(theirs.abs().max()))
+        same_tensors([ours], [theirs], 1e-3 if ours.is_cpu else TF32_TOLERANCE)
 
     return check
 
 
+def convolution_rows(voxels, width, with_gradients):
+    shapes = (len(voxels), width), (3, 3, 3, width, width)
+    x, weight = (
+        torch.randn(shape, device=voxels.keys.device, requires_grad=True) for shape in shapes
+    )
+    ours = partial(ops.submanifold_conv, voxels=voxels)
+    title = f"Sparse convolution, {len(voxels):,} voxels, C = {width}"
+    layer = cache(partial(spconv_layer, voxels, weight))
+    forward, peer = torch.no_grad()(lambda: ours(x, weight)), torch.no_grad()(lambda: layer()[0](x))
+    yield Row(title, forward, {"spconv": peer}, agrees_with(peer))
+    if not with_gradients:
+        return
+    if x.is_cpu:
+        out = ours(x, weight)
+        backward = partial(
+            torch.autograd.grad, out, (x, weight), torch.randn_like(out), retain_graph=True
+        )
+        yield Row(title, forward, {"our backward": backward}, None)
+    if not x.is_cpu or harness.QUICK:
+        in_spconv = cache(lambda: with_backward(lambda x, _: layer()[0](x), x, layer()[1]))
+        peers = {
+            "spconv": lambda: in_spconv()(),
+            "gather, mm": with_backward(by_gathering(voxels), x, weight),
+        }
+        for name, peer in peers.items():  # spconv lays out its weight's gradient differently
+            yield Row(
+                f"{title}, with gradients",
+                with_backward(ours, x, weight),
+                {name: peer},
+                lambda ours, theirs: same_tensors(ours[:2], theirs[:2], TF32_TOLERANCE),
+            )
+
+
 def rows(mesh):
-    finest = ops.voxelise(((mesh.vertices - mesh.vertices.amin(0)) / 0.02).int()).voxels
-    voxels = finest
+    cells = ((mesh.vertices - mesh.vertices.amin(0)) / 0.02).int()
+    voxels = finest = ops.voxelise(cells).voxels
     for level, width in enumerate(WIDTHS):
-        for on in (finest, voxels) if level else (finest,):
-            shapes = (len(on), width), (3, 3, 3, width, width)
-            x, weight = (
-                torch.randn(shape, device=mesh.faces.device, requires_grad=True) for shape in shapes
-            )
-            forward = partial(ops.submanifold_conv, x.detach(), weight.detach(), on)
-            title = f"Sparse convolution, {len(on):,} voxels, C = {width}"
-            peer = spconv_layer(on, x, weight)
-            yield Row(title, forward, {"spconv": peer}, agrees_with(peer))
-            out = ops.submanifold_conv(x, weight, on)
-            backward = partial(
-                torch.autograd.grad, out, (x, weight), torch.randn_like(out), retain_graph=True
-            )
-            if on is finest:
-                yield Row(title, forward, {"our backward": backward}, None)
+        yield from convolution_rows(finest, width, with_gradients=True)
+        if level:
+            yield from convolution_rows(voxels, width, with_gradients=False)
         voxels = voxels.coarser
-    yield unet_row(mesh)
+    yield unet_row(cells)
 
 
 def spconv_unet(unet, level=0):
@@ -102,16 +128,22 @@ def spconv_unet(unet, level=0):
     return lambda x: reduce(lambda x, step: step(x), steps, x)
 
 
-def unet_row(mesh):
-    import spconv.pytorch as spconv
-
-    voxels = ops.voxelise(((mesh.vertices - mesh.vertices.amin(0)) / 0.02).int()).voxels
-    unet = SparseUNet(WIDTHS).to(mesh.faces.device).eval()
-    x, theirs = torch.randn(len(voxels), WIDTHS[0], device=mesh.faces.device), spconv_unet(unet)
-    cells, shape = (
+def unet_row(cells):
+    voxels, unet = ops.voxelise(cells).voxels, SparseUNet(WIDTHS).to(cells.device).eval()
+    x, theirs = (
+        torch.randn(len(voxels), WIDTHS[0], device=cells.device),
+        cache(lambda: spconv_unet(unet)),
+    )
+    sites, shape = (
         torch.cat([voxels.sample[:, None], voxels.cells], 1).int(),
         [-(-voxels.extent // 16) * 16] * 3,
     )
-    ours = torch.no_grad()(lambda: unet(x, ops.Voxels(voxels.keys, voxels.extent)))
-    peer = torch.no_grad()(lambda: theirs(spconv.SparseConvTensor(x, cells, shape, 1)).features)
+
+    @torch.no_grad()
+    def peer():
+        return theirs()(
+            import_module("spconv.pytorch").SparseConvTensor(x, sites, shape, 1)
+        ).features
+
+    ours = torch.no_grad()(lambda: unet(x, ops.voxelise(cells).voxels))
     return Row("SSTNet's U-Net, with its neighbour maps", ours, {"spconv": peer}, agrees_with(peer))

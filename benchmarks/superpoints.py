@@ -1,6 +1,7 @@
 """Superpoints, against a yardstick, and their tree, on scores as wide as ScanNet's."""
 
-from functools import partial
+from functools import cache, partial
+from importlib import import_module
 
 import numpy as np
 import torch
@@ -12,15 +13,19 @@ SCORES = 23
 
 
 def rows(mesh):
-    import fastcluster
-    import open3d as o3d
+    @cache
+    def original():
+        o3d = import_module("open3d")
+        points, faces = mesh.vertices.cpu().numpy(), mesh.faces.cpu().numpy()
+        return o3d.geometry.TriangleMesh(
+            o3d.utility.Vector3dVector(points), o3d.utility.Vector3iVector(faces)
+        )
 
-    points, faces = mesh.vertices.cpu().numpy(), mesh.faces.cpu().numpy()
-    original = o3d.geometry.TriangleMesh(
-        o3d.utility.Vector3dVector(points), o3d.utility.Vector3iVector(faces)
-    )
+    def linkage(scores):
+        return import_module("fastcluster").linkage(scores, "average")
+
     yardstick = {
-        "Open3D's decimation": partial(original.simplify_quadric_decimation, len(faces) // 4)
+        "Open3D's decimation": lambda: original().simplify_quadric_decimation(len(mesh.faces) // 4)
     }
     yield Row("Superpoints", partial(ops.superpoints, mesh.vertices, mesh.faces), yardstick, None)
 
@@ -37,5 +42,5 @@ def rows(mesh):
             ("equal", 0 * noise),
         ):
             ours = partial(ops.superpoint_tree, torch.tensor(scores, device=mesh.faces.device))
-            peer = {"fastcluster": partial(fastcluster.linkage, scores, "average")}
+            peer = {"fastcluster": partial(linkage, scores)}
             yield Row(f"Tree, {count:,} {name} scores", ours, peer, same_heights)

@@ -6,6 +6,7 @@ import ctypes
 import hashlib
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,7 @@ LIBRARIES = {
 }
 NVRTC = {12: "nvidia-cuda-nvrtc-cu12", 13: "nvidia-cuda-nvrtc>=13,<14"}
 HEADERS = {12: "nvidia-cuda-runtime-cu12", 13: "nvidia-cuda-runtime>=13,<14"}
+CUDA_12_WHEELS = "https://download.pytorch.org/whl/cu126"
 
 
 def driver_cuda() -> int | None:
@@ -59,6 +61,18 @@ def install_system_packages(extras: list[str]) -> None:
     )
 
 
+def install_torch_for_cuda_12(python: Path) -> None:
+    """PyPI's torch is built for CUDA 13, which a CUDA 12 driver cannot run."""
+    pins = (ROOT / "constraints.txt").read_text().split()
+    torch = next(pin for pin in pins if pin.startswith("torch=="))
+    line = [str(python), "-m", "pip", "install", f"{torch}+cu126", "--index-url", CUDA_12_WHEELS]
+    if subprocess.run(line).returncode:
+        sys.exit(
+            "This driver supports only CUDA 12, and the PyTorch for it could not be installed."
+            f" Run this, then make again:\n  {shlex.join(line)}"
+        )
+
+
 def install_python_packages(extras: list[str]) -> None:
     python = VENV / "bin" / "python"
     if not python.with_name("pip").exists():
@@ -74,6 +88,8 @@ def install_python_packages(extras: list[str]) -> None:
     stamp = VENV / f".installed-{hashlib.sha256(recipe + str(wanted).encode()).hexdigest()[:12]}"
     if not stamp.exists():
         print(f"Installing {' '.join(wanted)} into {VENV}", flush=True)
+        if cuda == 12:
+            install_torch_for_cuda_12(python)
         pip = [python, "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt"]
         subprocess.run([*pip, "--editable", *wanted], check=True, cwd=ROOT)
         stamp.touch()

@@ -103,6 +103,9 @@ def _parser() -> argparse.ArgumentParser:
     info = commands.add_parser(
         "info", help="show versions and devices, and what to do about any fault"
     )
+    info.add_argument(
+        "--check", action="store_true", help="also compare every operator on the GPU with the CPU"
+    )
     info.set_defaults(module="info")
     return parser
 

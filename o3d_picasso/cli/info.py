@@ -7,6 +7,8 @@ import sys
 from collections.abc import Callable
 from importlib import import_module, metadata
 
+from o3d_picasso.console import say
+
 PACKAGES = (
     "o3d-picasso",
     "open3d",
@@ -17,6 +19,7 @@ PACKAGES = (
     "cupy-cuda12x",
     "cupy-cuda13x",
 )
+CUDA_12_WHEELS = "https://download.pytorch.org/whl/cu126"
 CPU_OPEN3D = (
     "The plugin needs none of Open3D's CUDA code, so: pip uninstall open3d open3d-cpu,"
     ' then pip install "open3d-cpu[ml]==0.20.*"'
@@ -31,7 +34,7 @@ REMEDIES = {
     ("libc10_cuda",): f"this open3d was built for CUDA, but torch was not. {CPU_OPEN3D}",
     ("libcudart",): (
         "this open3d was built for CUDA 12.6, but torch for another. To keep it, install torch 2.13"
-        f" from https://download.pytorch.org/whl/cu126. Otherwise: {CPU_OPEN3D}"
+        f" from {CUDA_12_WHEELS}. Otherwise: {CPU_OPEN3D}"
     ),
     ("share their files",): CPU_OPEN3D,
     ("Version mismatch",): 'pip install "torch==2.13.*"',
@@ -73,18 +76,34 @@ def _gpu() -> str:
 
     if torch.cuda.is_available():
         _run_kernels("cuda")
-        return f"CuPy, on {torch.cuda.get_device_name()}"
+        capability = "".join(map(str, torch.cuda.get_device_capability()))
+        return (
+            f"CuPy, on {torch.cuda.get_device_name()} (sm_{capability}, CUDA {torch.version.cuda})"
+        )
     if shutil.which("nvidia-smi"):
-        return "this torch finds no GPU: install one that was built for the NVIDIA driver's CUDA"
+        return (
+            "this torch finds no GPU: install one that was built for the NVIDIA driver's CUDA."
+            f" That for CUDA 12 is at {CUDA_12_WHEELS}"
+        )
     return "no GPU, so the CPU is used"
 
 
-def run(_: object) -> int:
+def check_operators() -> int:
+    """Returns how many operators fail on the GPU."""
+    import torch
+
+    if not torch.cuda.is_available():
+        say("\nThere is no GPU to check the operators on.")
+        return 0
+    return import_module("o3d_picasso.cli.check").check(torch.device("cuda"))
+
+
+def run(flags: object) -> int:
     """Prints the findings, and returns the exit code."""
-    print(f"{'python':<16} {platform.python_version()} on {platform.system()} {platform.machine()}")
+    say(f"{'python':<16} {platform.python_version()} on {platform.system()} {platform.machine()}")
     for package in PACKAGES:
         for found in list(metadata.distributions(name=package))[:1]:
-            print(f"{package:<16} {found.version}")
+            say(f"{package:<16} {found.version}")
     checks: dict[str, Callable[[], str]] = {
         "Open3D-ML": _open3d_ml,
         "run_pipeline.py": _discovery,
@@ -94,12 +113,14 @@ def run(_: object) -> int:
     failures = 0
     for title, check in checks.items():
         try:
-            print(f"{title:<16} {check()}")
+            say(f"{title:<16} {check()}")
         except Exception as error:
             failures += 1
             cause = error.__cause__ or error  # PyTorch wraps the error that names a missing library
-            print(f"{title:<16} FAILED: {cause}")
+            say(f"{title:<16} FAILED: {cause}")
             for signs, remedy in REMEDIES.items():
                 if any(sign in str(cause) for sign in signs):
-                    print(f"{'':<16} To fix it: {remedy}")
+                    say(f"{'':<16} To fix it: {remedy}")
+    if getattr(flags, "check", False):
+        failures += check_operators()
     return int(failures > 0)

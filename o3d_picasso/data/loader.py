@@ -3,7 +3,9 @@
 import os
 import signal
 from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -101,6 +103,32 @@ class Samples(Dataset[Batch | InputError]):
             batches += [[(epoch, int(i)) for i in piece] for piece in np.array_split(part, count)]
         return batches
 
-    def batches(self, plan: Iterable[Sequence[Draw]], workers: int) -> Generator[Batch]:
-        """One stream for a whole run, so that workers start once and never wait for the next epoch."""
-        return in_workers(self, plan, workers, worker_init_fn=_serve_training)
+    def batches(
+        self, plan: Iterable[Sequence[Draw]], workers: int, device: torch.device | None = None
+    ) -> Generator[Batch]:
+        """One stream for a whole run, so that workers start once and never wait for the next epoch.
+
+        If `device` is a GPU, the batches arrive there.
+        """
+        on_gpu = device is not None and device.type == "cuda"
+        made = in_workers(self, plan, workers, worker_init_fn=_serve_training, pin_memory=on_gpu)
+        return copied_ahead(made, device) if device and on_gpu else made
+
+
+def copied_ahead(batches: Generator[Batch], device: torch.device) -> Generator[Batch]:
+    """Copies each pinned batch to a GPU on a stream of its own, while the one before is in use."""
+    copying, computing = torch.cuda.Stream(device), torch.cuda.current_stream(device)
+
+    def lend(tensor: torch.Tensor) -> torch.Tensor:
+        tensor.record_stream(computing)  # or a later copy could take its memory while it is in use
+        return tensor
+
+    with closing(batches):
+        ready = None
+        for batch in chain(batches, [None]):
+            computing.wait_stream(copying)  # for `ready` alone, since the next copy has not begun
+            with torch.cuda.stream(copying):
+                upcoming = batch and batch.to(device, non_blocking=True)
+            if ready:
+                yield ready.map(lend)
+            ready = upcoming

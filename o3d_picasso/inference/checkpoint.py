@@ -9,6 +9,7 @@ import torch
 
 from o3d_picasso import options, registry
 from o3d_picasso.errors import InputError
+from o3d_picasso.inference.device import choose_device
 from o3d_picasso.inference.segmenter import Segmenter
 from o3d_picasso.io import replacing
 from o3d_picasso.models import find_model
@@ -76,5 +77,5 @@ def load(path: str | Path, device: torch.device | str | None = None) -> Segmente
         segmenter.network.load_state_dict(checkpoint["model_state_dict"])
     except RuntimeError as error:
         raise InputError(f"the weights in {path} do not fit its own settings: {error}") from None
-    segmenter.network.to(device or ("cuda" if torch.cuda.is_available() else "cpu")).eval()
+    segmenter.network.to(device or choose_device(None)).eval()
     return segmenter

@@ -79,7 +79,8 @@ class Trainer:
         settings, at, device = self.settings, self.at, self.stepper.device
         if at.epoch == settings.max_epoch:
             return
-        stream = self.samples.batches(self._own_batches(at.epoch, at.step), settings.num_workers)
+        plan = self._own_batches(at.epoch, at.step)
+        stream = self.samples.batches(plan, settings.num_workers, device)
         with (
             torch.random.fork_rng([device] if device.type == "cuda" else []),
             deferred_signals() as heard,

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from o3d_picasso.inference import Segmenter
 from o3d_picasso.nn import Batch
+from o3d_picasso.ops.tensors import upload
 from o3d_picasso.training.ranks import Ranks
 
 
@@ -64,18 +65,21 @@ class Stepper:
         for batch in batches:
             with torch.autocast(self.device.type, torch.bfloat16, enabled=self.mixed):
                 losses = self.model.losses(self.network, batch.to(self.device), progress)
-            (torch.stack([*losses.values()]).sum() / total).backward()
-            sums |= {
-                name: sums.get(name, 0) + loss.detach() / total for name, loss in losses.items()
-            }
+            shares = torch.stack([*losses.values()]) / total
+            shares.sum().backward()
+            for name, share in zip(losses, shares.detach(), strict=True):
+                sums[name] = sums[name] + share if name in sums else share
         return sums
 
     def _gradient_norm(self) -> Tensor:
         gradients = [p.grad for p in self.parameters if p.grad is not None]
-        return torch.nn.utils.get_total_norm(gradients).to(self.device)
+        norms = (
+            torch._foreach_norm(gradients) if gradients else [torch.zeros((), device=self.device)]
+        )
+        return torch.stack(norms).norm()
 
     def _share_gradients(self, loss: Tensor) -> None:
-        used = loss.new_tensor([p.grad is not None for p in self.parameters])
+        used = upload([p.grad is not None for p in self.parameters], loss, loss.dtype)
         gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self.parameters]
         self.ranks.all_reduce([loss, used, *gradients])
         for parameter, gradient, users in zip(
