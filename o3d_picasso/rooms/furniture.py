@@ -80,7 +80,19 @@ def table(rng: Generator, low: bool = False) -> Thing:
     else:
         panel = box(u(0.03, 0.08), depth * u(0.5, 1), (0, under))
         parts += [panel.moved(side * width * 0.42) for side in SIDES]
+    if low and rng.random() < 0.4:
+        parts.append(box(width - 0.1, depth - 0.1, 0.03, corner=corner).moved(z=u(0.08, 0.2)))
+    elif rng.random() < 0.12:  # a cloth
+        parts.append(box(width, depth, (height - u(0.15, 0.3), height), 0.02, corner))
     return Thing("table", parts)
+
+
+def side_table(rng: Generator) -> Thing:
+    u = rng.uniform
+    width, height, corner = u(0.4, 0.65), u(0.45, 0.68), rng.choice([0, 1])
+    top = box(width, width, (height - u(0.03, 0.14), height), corner=corner)
+    span = width * (0.7 if corner else 0.95)
+    return Thing("table", [top, *_legs(span, span, height, 0.04)])
 
 
 def desk(rng: Generator) -> Thing:
@@ -115,15 +127,15 @@ def worktop(rng: Generator, length: float) -> Thing:
 
 def sofa(rng: Generator) -> Thing:
     u = rng.uniform
-    width, depth, seat, soft = u(1.3, 2.6), u(0.75, 1), u(0.38, 0.48), u(0.03, 0.1)
+    width, depth, seat, soft = u(1.3, 2.7), u(0.78, 1.1), u(0.38, 0.54), u(0.03, 0.14)
     foot, rear, places = u(0, 0.15), -depth / 2, int(width / u(0.55, 0.9))
     parts = [box(width, depth, (foot, seat - 0.1), 0.03)]
-    parts.append(box(width, (rear, rear + u(0.12, 0.25)), (foot, u(0.65, 0.95)), soft))
-    cushions = [box(width / places, depth, (seat - 0.18, seat), soft)]
+    parts.append(box(width, (rear, rear + u(0.12, 0.25)), (foot, u(0.68, 1)), soft))
+    pads = [box(width / places, depth, (seat - 0.18, seat), soft)]
     if rng.random() < 0.6:
         back = box(width / places, 0.2, (seat, seat + u(0.3, 0.5)), 0.08, lean=u(0.1, 0.35))
-        cushions.append(back.moved(y=rear + 0.28))
-    parts += [c.moved(((i + 0.5) / places - 0.5) * width) for i in range(places) for c in cushions]
+        pads.append(back.moved(y=rear + 0.28))
+    parts += [c.moved(((i + 0.5) / places - 0.5) * width) for i in range(places) for c in pads]
     if rng.random() < 0.85:
         arm = box(u(0.1, 0.28), depth, (foot, seat + u(0.1, 0.28)), soft)
         parts += [arm.moved(side * width / 2) for side in SIDES]
@@ -134,12 +146,22 @@ def sofa(rng: Generator) -> Thing:
     return Thing("sofa", parts)
 
 
+def cushions(rng: Generator, sofa: Thing) -> list[Solid]:
+    u, (left, rear, _) = rng.uniform, sofa.bounds[0]
+    return [
+        box(u(0.35, 0.55), u(0.12, 0.2), u(0.3, 0.5), 0.1, 0.1, u(0.1, 0.8)).moved(
+            u(-1, 1) * (left + 0.3), rear + u(0.35, 0.5), u(0.55, 0.65), u(-0.7, 0.7)
+        )
+        for _ in range(rng.integers(5))
+    ]
+
+
 def bed(rng: Generator) -> Thing:
     u = rng.uniform
-    width, length, top = u(0.9, 1.9), u(1.9, 2.15), u(0.4, 0.68)
+    width, length, top = u(0.9, 2), u(1.9, 2.2), u(0.4, 0.78)
     head = -length / 2
     parts = [box(width, length, (u(0, 0.25), top), u(0.04, 0.12), 0.08)]
-    for end, chance, height in (head, 0.8, u(0.75, 1.3)), (-head, 0.25, top + u(0, 0.25)):
+    for end, chance, height in (head, 0.8, top + u(0.25, 0.8)), (-head, 0.25, top + u(0, 0.25)):
         parts += [box(width, 0.06, (0, height)).moved(y=end)] * (rng.random() < chance)
     for x in [0] if width < 1.3 else [-width / 4, width / 4]:
         pillow = box(u(0.5, 0.7), u(0.3, 0.45), u(0.1, 0.2), 0.1, 0.1, lean=-u(0, 0.9))
@@ -150,11 +172,14 @@ def bed(rng: Generator) -> Thing:
     return Thing("bed", parts)
 
 
-def cabinet(rng: Generator) -> Thing:
+def cabinet(rng: Generator, width: float, height: float) -> Thing:
     u = rng.uniform
-    width, depth = u(0.4, 1.1) if rng.random() < 0.6 else u(1.1, 2.4), u(0.35, 0.65)
-    height, foot = rng.choice([u(0.45, 0.7), u(0.8, 1.4), u(1.7, 2.2)]), u(0, 0.12)
-    parts = [box(width, depth, (foot, height)), box(width - 0.05, depth - 0.1, (0, height))]
+    depth, foot = u(0.35, 0.62), u(0, 0.15)
+    parts = [box(width, depth, (foot, height))]
+    if rng.random() < 0.7:
+        parts.append(box(width - 0.05, depth - 0.1, (0, height)))
+    else:
+        parts += _legs(width, depth, foot + 0.02, 0.05)
     if height < 1.4 and rng.random() < 0.5:
         parts.append(box(width + 0.04, depth + 0.05, (height - 0.03, height)))
     columns, rows = max(int(width / 0.5), 1), rng.integers(1, 5)
@@ -182,45 +207,3 @@ def shelf(rng: Generator) -> Thing:
             )
             parts.append(box((x, x + u(0.08, 0.17)), *books))
     return Thing("shelf", parts)
-
-
-def heap(rng: Generator, size: float, z: float = 0) -> list[Solid]:
-    """Bags, clothes, leaves: anything shapeless."""
-    u = rng.uniform
-    lumps = []
-    for _ in range(rng.integers(1, 7)):
-        width, depth, height = u(0.3, 1, 3) * size
-        lump, (x, y) = box(width, depth, height, size, size, u(-1, 1)), u(-0.3, 0.3, 2) * size
-        lumps.append(lump.moved(x, y, z + u(0.2, 0.7) * size, u(0, 7)))
-    return lumps
-
-
-def floor_clutter(rng: Generator) -> Thing:
-    u, kind = rng.uniform, rng.random()
-    if kind < 0.3:  # a bin
-        parts = [post(0, 0, (0, u(0.25, 0.7)), u(0.22, 0.4), rng.choice([0.04, 1]))]
-    elif kind < 0.55:
-        parts = [box(u(0.15, 0.6), u(0.15, 0.45), (0, u(0.12, 0.5)), u(0.01, 0.06))]
-    elif kind < 0.8:
-        parts = heap(rng, u(0.2, 0.5))
-    else:  # a plant, a lamp or a coat stand
-        height = u(0.5, 1.5)
-        parts = [post(0, 0, (0, u(0.03, 0.35)), 0.3, 1), post(0, 0, (0, height), 0.04)]
-        parts += heap(rng, u(0.25, 0.55), height - 0.1)
-    return Thing("clutter", parts)
-
-
-def top_clutter(rng: Generator) -> Thing:
-    """What stands on a table or a cabinet."""
-    u, kind = rng.uniform, rng.random()
-    if kind < 0.3:  # a screen
-        width, foot = u(0.35, 0.75), u(0.02, 0.18)
-        parts = [box(width, u(0.03, 0.07), (foot, foot + 0.6 * width), lean=u(0, 0.2))]
-        parts.append(post(0, -0.03, (0, foot + 0.1), 0.06))
-    elif kind < 0.55:
-        parts = [post(0, 0, (0, u(0.09, 0.35)), u(0.06, 0.16), 1)]
-    elif kind < 0.8:
-        parts = [box(u(0.15, 0.45), u(0.12, 0.35), (0, u(0.07, 0.3)))]
-    else:
-        parts = heap(rng, u(0.12, 0.3))
-    return Thing("clutter", parts)

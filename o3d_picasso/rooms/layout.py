@@ -1,186 +1,272 @@
-"""Arranges furniture in a room, as people do: along the walls, and chairs around tables."""
+"""Arranges furniture as people do: along the walls, chairs around tables, and things on things."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 from numpy.random import Generator
 
-from o3d_picasso.rooms import furniture
-from o3d_picasso.rooms.shell import build_wall, floor_and_ceiling, floor_plan
-from o3d_picasso.rooms.solids import Thing, box, turn
+from o3d_picasso.rooms import clutter, fittings, furniture
+from o3d_picasso.rooms.library import Library
+from o3d_picasso.rooms.room import Pose, Room, beside
+from o3d_picasso.rooms.solids import Thing, box
 
-CELL = 0.08  # of the map of the floor
-FREE, BLOCKED = -1, -2
-ATTEMPTS = 12
-KINDS = ("desk", "table", "chair", "sofa", "bed", "cabinet", "shelf", "clutter")
-# The mean number of each kind on 20 square metres.
-USES = {
-    "office": (2.2, 0.5, 1.5, 0.1, 0, 1.2, 0.8, 2.5),
-    "meeting": (0.3, 1.8, 2.5, 0.1, 0, 0.6, 0.3, 1.5),
-    "living": (0.2, 0.6, 1.2, 1.4, 0, 1.3, 0.9, 2.5),
-    "bedroom": (0.6, 0.1, 0.7, 0.2, 1.5, 2.2, 0.6, 2.5),
-}
-
-Pose = tuple[float, float, float]  # x, y and yaw
+SIDES = (-1, 1)
 
 
-class Room:
-    def __init__(self, rng: Generator) -> None:
-        self.rng, self.walls = rng, floor_plan(rng)
-        self.height = rng.choice([rng.uniform(2.3, 3), rng.uniform(3, 4)], p=[0.7, 0.3])
-        corners = np.array([wall.start for wall in self.walls])
-        self.size = corners.max(0)
-        self.things = floor_and_ceiling(self.size, self.height, rng)
-        self.things += [
-            thing for wall in self.walls for thing in build_wall(wall, self.height, rng)
-        ]
-        # A cell lies inside if the walls wind around it.
-        x, y = (np.indices((self.size / CELL).astype(int) + 1) + 0.5) * CELL
-        towards = corners @ [1, 1j] - (x + 1j * y)[..., None]
-        inside = np.angle(np.roll(towards, -1, 2) / towards).sum(2) > np.pi
-        self.occupant = np.where(inside, FREE, BLOCKED)
-
-    def free_spots(self) -> Float[np.ndarray, "K 2"]:
-        return (np.argwhere(self.occupant == FREE) + 0.5) * CELL
-
-    def put(self, thing: Thing, pose: Pose, over: int = FREE) -> bool:
-        """Adds `thing` if its ground is free, or is taken only by the thing numbered `over`."""
-        low, high = thing.bounds[:, :2] + [[CELL * 0.6], [-CELL * 0.6]]
-        x, y = (
-            np.linspace(a, b, int(abs(b - a) / CELL * 1.5) + 2)
-            for a, b in zip(low, high, strict=True)
-        )
-        ground = np.stack(np.meshgrid(x, y), -1) @ turn(pose[2])[:2, :2].T + pose[:2]
-        if (ground < 0).any() or (ground >= self.size).any():
-            return False
-        cells = tuple((ground / CELL).astype(int).T)
-        if not np.isin(self.occupant[cells], (FREE, over)).all():
-            return False
-        self.occupant[cells] = len(self.things)
-        self.things.append(thing.moved(pose[0], pose[1], 0, pose[2]))
-        return True
-
-    def place(self, thing: Thing, by_wall: float) -> Pose | None:
-        """Finds it a place: against a wall, with the probability `by_wall`."""
-        rng, lengths = self.rng, np.array([wall.length for wall in self.walls])
-        against = rng.random() < by_wall
-        for _ in range(ATTEMPTS):
-            wall = self.walls[rng.choice(len(lengths), p=lengths / lengths.sum())]
-            gap = rng.uniform(0.01, 0.12) if against else rng.uniform(0.6, 3)
-            x, y = wall.at(rng.uniform(0, wall.length), gap - thing.bounds[0, 1])
-            askew = rng.normal(0, 0.02) if against or rng.random() < 0.6 else rng.uniform(0, 7)
-            if self.put(thing, pose := (x, y, wall.yaw + askew)):
-                return pose
-        return None
+def _litter(room: Room, support: Thing, pose: Pose, density: float = 2.5) -> None:
+    """Puts things on `support`: in a room of usual tidiness, `density` to the square metre."""
+    rng, (x, y, _) = room.rng, support.bounds[1]
+    for _ in range(rng.poisson(density * room.untidiness * (4 * x * y + 0.3))):
+        along, across = rng.uniform(-0.75, 0.75, 2) * (x, y)
+        if (top := support.top_at(along, across)) < 0.25:
+            continue
+        if support.name in ("bed", "sofa"):
+            thing = Thing("clutter", clutter.heap(rng, rng.uniform(0.2, 0.5), -0.06))
+        else:
+            model = room.library.pick(rng, "clutter", (0, 0.8), (0, 0.75), (0, 0))
+            thing = model or clutter.top_clutter(rng)
+        room.add(thing, beside(pose, along, across, rng.normal(0, 0.5)), top)
 
 
-def furnish(rng: Generator) -> Room:
-    room = Room(rng)
-    use = list(USES.values())[rng.choice(len(USES), p=[0.35, 0.25, 0.2, 0.2])]
-    crowding = rng.uniform(0.9, 1.9) * room.size.prod() / 20
-    counts = dict(zip(KINDS, rng.poisson(np.multiply(use, crowding)), strict=True))
-    steps: dict[str, Callable[[Room], object]] = {
-        "bed": lambda room: room.place(furniture.bed(rng), 1),
-        "sofa": _sofa,
-        "table": partial(_table, make=furniture.table, by_wall=0.25),
-        "desk": partial(_table, make=furniture.desk, by_wall=0.65),
-        "cabinet": _cabinet,
-        "shelf": lambda room: room.place(furniture.shelf(rng), 0.92),
-        "chair": _chairs,
-        "clutter": lambda room: room.place(furniture.floor_clutter(rng), 0.7),
-    }
-    if rng.random() < 0.25:
-        _worktop(room)
-    for kind, step in steps.items():
-        for _ in range(counts[kind]):
-            step(room)
-    return room
+def _chair(room: Room) -> Thing:
+    return room.library.pick(room.rng, "chair", (0, 0.72)) or furniture.chair(room.rng)
 
 
-def _beside(pose: Pose, x: float, y: float, yaw: float = 0) -> Pose:
-    x, y, _ = turn(pose[2]) @ (x, y, 0)
-    return pose[0] + x, pose[1] + y, pose[2] + yaw
-
-
-def _table(room: Room, make: Callable[[Generator], Thing], by_wall: float) -> None:
-    rng, table = room.rng, make(room.rng)
+def _seated(room: Room, table: Thing, by_wall: float, taken: float) -> None:
+    """A table, or a few pushed together, with chairs at the share `taken` of their places."""
+    rng, (width, depth, _) = room.rng, np.ptp(table.bounds, axis=0)
+    # Papers and keyboards are too flat to be told from the table.
+    for x, y in rng.uniform(-0.3, 0.3, (rng.poisson(2 * room.untidiness), 2)) * (width, depth):
+        flat = box(rng.uniform(0.1, 0.4), rng.uniform(0.1, 0.3), rng.uniform(0.02, 0.07))
+        table = table.plus(flat.moved(x, y, table.top_at(x, y), rng.normal(0, 0.5)))
     if not (first := room.place(table, by_wall)):
         return
-    (width, depth, _), placed = np.ptp(table.bounds, axis=0), [(first, len(room.things) - 1)]
-    # Tables are often pushed together: face to face, in a row, or around a corner.
-    for step in (
-        (0, -depth, np.pi),
-        (0, depth, np.pi),
-        (width, 0, 0),
-        ((width + depth) / 2, (width - depth) / 2, np.pi / 2),
-    ):
-        if rng.random() < 0.2 and room.put(table, pose := _beside(first, *step)):
+    placed = [(first, len(room.things) - 1)]
+    corner = (width + depth) / 2, (width - depth) / 2, np.pi / 2
+    for step in (0, -depth, np.pi), (0, depth, np.pi), (width, 0, 0), corner:
+        if rng.random() < 0.13 and room.put(table, pose := beside(first, *step)):
             placed.append((pose, len(room.things) - 1))
-    chair, across = furniture.chair(rng), max(int(width / rng.uniform(0.65, 1)), 1)
+    chair, across = _chair(room), max(int(width / rng.uniform(0.55, 0.9)), 1)
     seats = [
         (((i + 0.5) / across - 0.5) * width, side * depth / 2, (side > 0) * np.pi)
         for i in range(across)
-        for side in (-1, 1)
+        for side in SIDES
     ]
-    seats += [(side * width / 2, 0, side * np.pi / 2) for side in (-1, 1)]
-    taken, untidy = rng.uniform(0.3, 1) if make is furniture.table else 0.4, rng.uniform(0.05, 1)
+    seats += [(side * width / 2, 0, side * np.pi / 2) for side in SIDES]
+    untidy = rng.uniform(0.15, 1) ** 2
     for pose, number in placed:
-        _litter(room, table, pose, number)
+        _litter(room, table, pose, 1.5 if taken > 0.5 else 3)
         for seat in seats:
             if rng.random() < taken:
-                chair = furniture.chair(rng) if rng.random() < 0.2 else chair
-                back = rng.uniform(0.02, 0.25 + 0.5 * untidy)
-                at = _beside(
-                    _beside(pose, *seat), rng.normal(0, 0.06), -back, rng.normal(0, untidy)
-                )
+                chair = _chair(room) if rng.random() < 0.3 * untidy else chair
+                back = rng.uniform(-0.1, 0.2 + 0.6 * untidy)
+                at = beside(beside(pose, *seat), rng.normal(0, 0.04), -back, rng.normal(0, untidy))
                 room.put(chair, at, over=number)
 
 
-def _litter(room: Room, support: Thing, pose: Pose, number: int) -> None:
-    rng, (x, y, top) = room.rng, support.bounds[1]
-    for _ in range(rng.poisson(rng.uniform(0, 4) * 4 * x * y)):
-        along, across = rng.uniform(-0.65, 0.65, 2) * (x, y)
-        u, v, yaw = _beside(pose, along, across, rng.normal(0, 0.6))
-        if rng.random() < 0.35:  # papers and keyboards are too flat to be told from their support
-            flat = box(rng.uniform(0.1, 0.45), rng.uniform(0.1, 0.3), rng.uniform(0.02, 0.09))
-            room.things[number].solids.append(flat.moved(u, v, top, yaw))
-        else:
-            room.things.append(furniture.top_clutter(rng).moved(u, v, top, yaw))
+def table(room: Room) -> None:
+    model = room.library.pick(room.rng, "table", height=(0.65, 1.1))
+    _seated(room, model or furniture.table(room.rng), 0.2, room.rng.uniform(0.5, 1))
 
 
-def _worktop(room: Room) -> None:
-    rng = room.rng
-    wall = room.walls[rng.integers(len(room.walls))]
-    top = furniture.worktop(rng, wall.length * rng.uniform(0.5, 0.97))
+def desk(room: Room) -> None:
+    _seated(room, furniture.desk(room.rng), 0.75, 0.3)
+
+
+def worktop(room: Room) -> None:
+    wall = room.any_wall()
+    top = furniture.worktop(room.rng, wall.length * room.rng.uniform(0.5, 0.97))
     x, y = wall.at(wall.length / 2, top.bounds[1, 1])
     if room.put(top, pose := (x, y, wall.yaw)):
-        _litter(room, top, pose, len(room.things) - 1)
+        _litter(room, top, pose)
 
 
-def _sofa(room: Room) -> None:
-    rng = room.rng
-    if (pose := room.place(furniture.sofa(rng), 0.8)) and rng.random() < 0.7:
-        table, pose = furniture.table(rng, low=True), _beside(pose, 0, rng.uniform(1, 1.4))
-        if room.put(table, pose):
-            _litter(room, table, pose, len(room.things) - 1)
-
-
-def _cabinet(room: Room) -> None:
-    rng, cabinet = room.rng, furniture.cabinet(room.rng)
-    if (pose := room.place(cabinet, 0.95)) and cabinet.bounds[1, 2] < 1.4:
-        _litter(room, cabinet, pose, len(room.things) - 1)
-        if cabinet.bounds[1, 2] < 1 and rng.random() < 0.25:  # another hangs above it
-            hung = box(2 * cabinet.bounds[1, 0], 0.35, (1.45, rng.uniform(1.9, 2.2)))
-            x, y, yaw = _beside(pose, 0, cabinet.bounds[0, 1] + 0.12)
-            room.things.append(Thing("cabinet", [hung.moved(x, y, 0, yaw)]))
-
-
-def _chairs(room: Room) -> None:
+def chairs(room: Room) -> None:
     """One chair, or a row of them."""
-    rng, chair = room.rng, furniture.chair(room.rng)
+    rng = room.rng
+    chair = room.library.pick(rng, "chair") or furniture.chair(rng)
     if pose := room.place(chair, 0.5):
-        for _ in range(rng.choice(4, p=[0.7, 0.15, 0.1, 0.05])):
-            pose = _beside(pose, 2 * chair.bounds[1, 0] + rng.uniform(0.03, 0.3), 0)
-            room.put(chair, _beside(pose, 0, rng.uniform(0, 0.1), rng.normal(0, 0.15)))
+        for _ in range(rng.choice(4, p=[0.75, 0.15, 0.05, 0.05])):
+            pose = beside(pose, 2 * chair.bounds[1, 0] + rng.uniform(0.03, 0.3), 0)
+            room.put(chair, beside(pose, 0, rng.uniform(0, 0.1), rng.normal(0, 0.15)))
+
+
+def _flanked(room: Room, thing: Thing, pose: Pose, small: Thing, chance: float) -> None:
+    """Stands `small` on each side of `thing`, by its back."""
+    x = thing.bounds[1, 0] + small.bounds[1, 0] + room.rng.uniform(0.02, 0.15)
+    for side in SIDES:
+        at = beside(pose, side * x, thing.bounds[0, 1] - small.bounds[0, 1])
+        if room.rng.random() < chance and room.put(small, at):
+            _litter(room, small, at, 4)
+
+
+def sofa(room: Room) -> None:
+    rng, u = room.rng, room.rng.uniform
+    seat = room.library.pick(rng, "sofa") or furniture.sofa(rng)
+    seat = seat.plus(*furniture.cushions(rng, seat))
+    if not (pose := room.place(seat, 0.75)):
+        return
+    _litter(room, seat, pose, 0.25)
+    low = room.library.pick(rng, "table", height=(0, 0.6)) or furniture.table(rng, low=True)
+    at = beside(pose, u(-0.3, 0.3), seat.bounds[1, 1] + low.bounds[1, 1] + u(0.15, 0.6))
+    if rng.random() < 0.65 and room.put(low, at):
+        _litter(room, low, at, 2)
+    _flanked(room, seat, pose, furniture.side_table(rng), 0.3)
+
+
+def bed(room: Room) -> None:
+    rng, u = room.rng, room.rng.uniform
+    made = room.library.pick(rng, "bed") or furniture.bed(rng)
+    if pose := room.place(made, 1):
+        _litter(room, made, pose, 0.3)
+        stand = room.library.pick(rng, "cabinet", (0, 0.6), (0, 0.7))
+        _flanked(room, made, pose, stand or furniture.cabinet(rng, u(0.4, 0.7), u(0.5, 0.75)), 0.7)
+
+
+def cabinet(room: Room) -> None:
+    rng, u = room.rng, room.rng.uniform
+    height = rng.choice([u(0.45, 0.7), u(0.75, 1.4), u(1.7, 2.3)], p=[0.25, 0.5, 0.25])
+    made = room.library.pick(rng, "cabinet", (0.7, 3)) or furniture.cabinet(rng, u(0.4, 2), height)
+    if not (pose := room.place(made, 0.97)):
+        return
+    _litter(room, made, pose)
+    if rng.random() < 0.2:  # built-in storage is a row of the same
+        for _ in range(rng.integers(1, 4)):
+            room.put(made, pose := beside(pose, 2 * made.bounds[1, 0], 0))
+
+
+def shelf(room: Room) -> None:
+    rng = room.rng
+    made = room.library.pick(rng, "shelf", (0.8, 3)) if rng.random() < 0.5 else None
+    if pose := room.place(made := made or furniture.shelf(rng), 0.92):
+        _litter(room, made, pose)
+
+
+def things(room: Room) -> None:
+    model = room.library.pick(room.rng, "clutter", (0.25, 2), (0.25, 2))
+    room.place(model or clutter.floor_clutter(room.rng), 0.7)
+
+
+def hangings(room: Room) -> None:
+    model = room.library.pick(room.rng, "clutter", elevation=(0.3, 2.1))
+    room.place(model or clutter.wall_clutter(room.rng), 1, hung=True)
+
+
+def kitchen(room: Room) -> None:
+    """Runs of units along adjoining walls, with a sink, a stove and a refrigerator among them."""
+    rng, u = room.rng, room.rng.uniform
+    height, bottom, top = u(0.86, 0.95), u(1.33, 1.52), min(u(2.05, 2.45), room.height)
+    first, wanted = rng.integers(len(room.walls)), ["refrigerator", "sink", "stove"]
+    for wall in (room.walls * 3)[first : first + rng.integers(2, 4)]:
+        x = 0.0
+        while (left := wall.length - x) > 0.3:
+            kind = rng.choice(wanted) if wanted and left > 0.95 and rng.random() < 0.45 else "unit"
+            width = u(0.8, 0.95) if kind == "sink" else left if left < 1.2 else u(0.4, 0.9)
+            if kind == "refrigerator":
+                made = room.library.pick(rng, kind) or fittings.refrigerator(rng)
+            elif kind == "stove":
+                made = fittings.stove(rng, height)
+            else:
+                made = fittings.base_unit(rng, width, height)
+            width = 2 * made.bounds[1, 0]
+            pose = (*wall.at(x + width / 2, -made.bounds[0, 1]), wall.yaw)
+            if not room.put(made, pose):
+                x += 0.1
+                continue
+            x, wanted = x + width - 0.01, [each for each in wanted if each != kind]
+            if kind == "sink":
+                room.add(fittings.basin(rng, height, width - u(0.15, 0.4)), pose)
+            elif kind == "unit":
+                _litter(room, made, beside(pose, 0, -0.05), 3)
+            lowest = bottom if kind == "unit" else 1.87 if kind == "refrigerator" else bottom + 0.3
+            if rng.random() < 0.85:
+                room.hang(fittings.wall_unit(rng, width, lowest, top), pose)
+    if "refrigerator" in wanted:
+        room.place(fittings.refrigerator(rng), 1)
+    island = fittings.base_unit(rng, u(1, 2.2), height, u(0.6, 1))
+    if rng.random() < 0.4 and (at := room.place(island, 0)):
+        _litter(room, island, at)
+
+
+def bathroom(room: Room) -> None:
+    rng, u = room.rng, room.rng.uniform
+    tub = room.library.pick(rng, "bathtub") if rng.random() < 0.3 else None
+    tub = tub or fittings.bathtub(rng, min(u(1.45, 1.85), room.size.min() - 0.05))
+    if rng.random() < 0.85 and (pose := room.place(tub, 1)) and rng.random() < 0.45:
+        (half, front, _), width = tub.bounds[1], u(0.3, 1.4)
+        drape = fittings.curtain(rng, width, u(0.1, 0.5), u(1.85, 2.05))
+        room.add(drape, beside(pose, rng.choice(SIDES) * (half - width / 2), front))
+    if rng.random() < 0.7:
+        width, height = u(0.6, 1.7), u(0.76, 0.9)
+        vanity = fittings.base_unit(rng, width, height, u(0.5, 0.6))
+        if pose := room.place(vanity, 1):
+            for x in [0] if width < 1.3 else [-width / 4, width / 4]:
+                room.add(fittings.basin(rng, height, u(0.36, 0.5)), beside(pose, x, 0.02))
+            for side in rng.choice(SIDES, rng.integers(3)):
+                bottle = Thing("clutter", [box(0.07, 0.07, (0, u(0.1, 0.25)), 0.02, 1)])
+                room.add(bottle, beside(pose, side * (width / 2 - 0.07), u(-0.2, 0)), height)
+    else:
+        room.place(room.library.pick(rng, "sink", elevation=(0, 1)) or fittings.washbasin(rng), 1)
+    room.place(room.library.pick(rng, "toilet") or fittings.toilet(rng), 1)
+
+
+Step = Callable[[Room], None]
+
+
+class Use(NamedTuple):
+    share: float  # of all rooms
+    smallest: tuple[float, float]
+    largest: tuple[float, float]
+    always: tuple[Step, ...]
+    sometimes: dict[Step, float]  # the mean number on 20 square metres
+
+
+USES = {
+    "office": Use(
+        0.14,
+        (2.4, 2.4),
+        (8, 6),
+        (desk,),
+        {worktop: 0.2, desk: 2, table: 0.5, sofa: 0.15, cabinet: 1.5, shelf: 1.3, chairs: 1.2},
+    ),
+    "meeting room": Use(
+        0.07,
+        (4, 3.5),
+        (9, 7),
+        (table,),
+        {worktop: 0.15, table: 2, cabinet: 0.6, shelf: 0.4, chairs: 1.5},
+    ),
+    "living room": Use(
+        0.22,
+        (3.5, 3),
+        (7.5, 5.5),
+        (sofa, cabinet),
+        {sofa: 0.8, table: 0.4, desk: 0.15, cabinet: 0.8, shelf: 0.9, chairs: 0.9},
+    ),
+    "dining room": Use(0.05, (3.2, 3), (6, 5), (table,), {cabinet: 1.5, shelf: 0.5, chairs: 0.5}),
+    "bedroom": Use(
+        0.19,
+        (3, 2.8),
+        (6, 5),
+        (bed, cabinet),
+        {bed: 0.1, desk: 0.6, sofa: 0.15, cabinet: 1.3, shelf: 0.7, chairs: 0.6},
+    ),
+    "kitchen": Use(0.15, (2.6, 2.3), (6, 4.8), (kitchen,), {table: 0.8, chairs: 0.4, shelf: 0.2}),
+    "bathroom": Use(0.15, (2.2, 1.6), (3.8, 3), (bathroom,), {cabinet: 0.4, hangings: 3}),
+    "corridor": Use(0.03, (4, 1.1), (9, 2.2), (), {cabinet: 0.8, shelf: 0.4, chairs: 0.4}),
+}
+
+
+def furnish(library: Library, rng: Generator) -> Room:
+    """A room of any use."""
+    uses = list(USES.values())
+    use = uses[rng.choice(len(uses), p=[each.share for each in uses])]
+    room = Room(rng.uniform(use.smallest, use.largest), library, rng)
+    crowding = rng.uniform(0.8, 1.7) * room.size.prod() / 20
+    for step in use.always:
+        step(room)
+    for step, mean in [*use.sometimes.items(), (things, 1 + 3 * room.untidiness), (hangings, 0.9)]:
+        for _ in range(rng.poisson(mean * crowding)):
+            step(room)
+    return room

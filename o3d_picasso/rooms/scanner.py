@@ -1,117 +1,162 @@
-"""Scans a furnished room from inside, with the faults of a real scan."""
+"""Four kinds of scanner, each with the faults of its kind.
 
-from dataclasses import replace
+Each gives a scan in the room's own frame, with the number of each vertex's thing as its instance.
+"""
 
 import numpy as np
 import torch
-from jaxtyping import Float, Float32, Int, Int16
+from jaxtyping import Bool, Float, Float32, Int
 from numpy.random import Generator
+from scipy import ndimage
 
 from o3d_picasso import ops
 from o3d_picasso.io import Scan
-from o3d_picasso.io.scan import numbered
 from o3d_picasso.rooms import volume
-from o3d_picasso.rooms.layout import Room
-from o3d_picasso.rooms.shell import MARGIN
-from o3d_picasso.rooms.solids import CLASS_NAMES, STRUCTURE, turn
-from o3d_picasso.threads import serial_blas
+from o3d_picasso.rooms.fusion import Grid, Visibility
+from o3d_picasso.rooms.room import Room
+from o3d_picasso.rooms.solids import STRUCTURE, turn
 
-BAND = 3  # cells around a solid in which distances are kept
 WAVES = 10
+VIEWS_TRIED = 8
 
 
-@serial_blas()
-def scan_room(room: Room, resolution: float, rng: Generator) -> Scan:
-    cell = resolution * rng.uniform(0.85, 1.15)
-    origin = -np.array([MARGIN, MARGIN, 3 * cell]) - cell * rng.random(3)
-    distance, owner = _fuse(room, origin, cell)
-    edges, points, normals = _crossings(distance)
+def phone(room: Room, grid: Grid, rng: Generator) -> Scan:
+    """Depth images fused along a walk: a fine mesh with holes, drift and some crumpled patches."""
+    mesh, u = grid.surface(_walk(room, grid, rng)), rng.uniform
+    points = mesh.points
+    roughness = np.array([u(2, 6) if each.name == "window" else u(0.5, 2) for each in room.things])
+    noise = waves(points, 9, rng) + waves(points, 25, rng) + rng.normal(0, 0.6, points.shape)
+    # Where the sensor saw badly, on glossy floors and under furniture, the surface is crumpled.
+    poor = waves(points, u(1, 3), rng)[:, :1] + u(0, 0.9) * (points[:, 2:] < 1)
+    crumpled = max(u(-0.02, 0.02), 0) * (poor - u(0.6, 2)).clip(0, 1)
+    mesh.points = points + (u(0.0003, 0.003) * roughness[mesh.instances, None] + crumpled) * noise
+    return _simplified(mesh, u(1.2, 3))
 
-    eyes, gazes, field, reach = _views(room, rng)
-    sensor = (eyes - origin) / cell, gazes, field, reach / cell, rng.uniform(0, 0.3)
-    kept = volume.seen(distance, points, normals, *sensor)
-    # Dark and shiny patches leave holes, with frayed edges.
-    darkness = _waves(points * cell, rng.uniform(1, 6), rng)[:, 0] + rng.normal(
-        0, 0.08, len(points)
+
+def headset(room: Room, grid: Grid, rng: Generator) -> Scan:
+    """A coarse and smooth mesh, which is often watertight."""
+    u = rng.uniform
+    coarse = grid.smoothed(room, u(0.03, 0.07), u(0, 0.3))
+    mesh = coarse.surface(_walk(room, coarse, rng) if rng.random() < 0.35 else None)
+    mesh.points += u(0, 0.006) * waves(mesh.points, u(2, 7), rng)
+    return _simplified(mesh, u(1.2, 5))
+
+
+def laser(room: Room, grid: Grid, rng: Generator) -> Scan:
+    """A cloud from one position: dense nearby, sparse far away, and with stray returns."""
+    u = rng.uniform
+    eye = _eye(room, grid, (0.5, 1.7), rng)
+    yaw, pitch = np.meshgrid(
+        np.arange(0, rng.choice([np.pi, 2 * np.pi], p=[0.3, 0.7]), u(0.008, 0.025)) + u(0, 7),
+        np.arange(-u(0.6, 1.3), u(0.6, 1.5), u(0.008, 0.025)),
     )
-    kept &= darkness < rng.uniform(1.6, 3.6)
-    edges, points = edges[kept], points[kept] * cell + origin
-    ends = edges[:, 0], edges[:, 0] + np.array(distance.strides)[edges[:, 1]] // distance.itemsize
-    outward = distance.flat[ends[0]] < 0
-    mesh = _surface_net(edges, points, outward, distance.shape)
-    things = np.empty(len(mesh.points), np.int32)
-    things[mesh.triangles.T] = np.tile(owner.flat[np.where(outward, *ends)], 2)
-    return _finish(replace(mesh, instances=things), room, rng)
+    rays = _directions(yaw.ravel(), pitch.ravel())
+    lengths, things = _cast(grid, eye, rays)
+    stray = rng.random(len(rays)) < u(0, 0.004)
+    noisy = (lengths + rng.normal(0, u(0.002, 0.015), len(rays))) * np.where(stray, u(0.7, 1.2), 1)
+    scan = Scan(eye + rays * noisy[:, None], instances=np.where(stray, -1, things))
+    return scan.select(lengths > 0.3)
 
 
-def _fuse(
-    room: Room, origin: Float[np.ndarray, "3"], cell: float
-) -> tuple[Float32[np.ndarray, "X Y Z"], Int16[np.ndarray, "X Y Z"]]:
-    """The distance to the nearest thing, and its number."""
-    shape = ((np.append(room.size, room.height) - 2 * origin) / cell).astype(int)
-    distance, owner = np.full(shape, BAND, np.float32), np.zeros(shape, np.int16)
-    for number, thing in enumerate(room.things):
-        for solid in thing.solids:
-            centre, reach = (solid.centre - origin) / cell, solid.reach / cell + BAND
-            bounds = np.clip([centre - reach, centre + reach + 1], 0, shape).astype(np.int32)
-            form = solid.half / cell, solid.axes, solid.rounding / cell, solid.corner / cell
-            volume.add_solid(distance, owner, number, bounds, centre, *form, solid.bend * cell)
-    return distance, owner
+def camera(room: Room, grid: Grid, rng: Generator) -> Scan:
+    """One depth image as a mesh, whose noise grows with the square of the distance."""
+    u, shape = rng.uniform, (110, 146)
+    rows, columns = (np.indices(shape).T / shape[1] - np.divide(shape, 2 * shape[1])).T
+    pixels = np.stack([np.ones(shape), -columns, -rows], 2) * [1, *[u(1, 1.35)] * 2]
+    stretch = np.linalg.norm(pixels, axis=2)
+    for _ in range(VIEWS_TRIED):
+        eye, axes = _aim(room, grid, rng)
+        rays = pixels @ axes.T
+        lengths, things = _cast(grid, eye, (rays / stretch[..., None]).reshape(-1, 3))
+        depth = lengths.reshape(shape) / stretch
+        on_floor = (things == 0) & (lengths > 0)
+        if on_floor.mean() > 0.03 and (depth > 0.9).mean() > 0.8:
+            break
+    valid = (depth > 0.4) & (_blotches(shape, u(1.5, 5), rng) < u(1.8, 4))
+    # The sensor matches patches of its image, which rounds edges and spreads them across gaps.
+    blur = u(0.2, 0.9)
+    depth = ndimage.gaussian_filter(depth * valid, blur)
+    depth /= ndimage.gaussian_filter(valid * 1.0, blur) + 1e-9
+    noise = _blotches(shape, u(0.4, 1), rng) + 0.7 * _blotches(shape, u(1.5, 6), rng)
+    depth += noise * (u(0.0005, 0.003) + u(0.0002, 0.0018) * depth**2)
+    points = (eye + rays * depth[..., None]).reshape(-1, 3)
+    faces = _pixel_faces(shape)
+    edges = np.linalg.norm(points[faces] - points[np.roll(faces, 1, 1)], axis=2)
+    faces = faces[edges.max(1) < u(0.12, 0.3)]
+    # A pixel that hangs between two surfaces belongs to neither.
+    things[np.abs(depth * stretch - lengths.reshape(shape)).ravel() > 0.1] = -1
+    return Scan(points, faces, instances=things).select(valid.ravel())
 
 
-def _crossings(
-    distance: Float32[np.ndarray, "X Y Z"],
-) -> tuple[Int[np.ndarray, "E 2"], Float[np.ndarray, "E 3"], Float[np.ndarray, "E 3"]]:
-    """The grid edges that the surface cuts, as node and axis; where it does; and its normals."""
-    flat, steps = distance.ravel(), np.array(distance.strides) // distance.itemsize
-    solid = flat < 0
-    nodes = [np.flatnonzero(solid[:-step] != solid[step:]) for step in steps]
-    node, axis = np.concatenate(nodes), np.repeat(range(3), [len(each) for each in nodes])
-    at = np.column_stack(np.unravel_index(node, distance.shape))
-    inner = ((at > 0) & (at < np.array(distance.shape) - 2)).all(1)
-    node, axis, points = node[inner], axis[inner], at[inner].astype(float)
-    near, far = flat[node], flat[node + steps[axis]]
-    points[np.arange(len(node)), axis] += near / (near - far)
-    outside = np.where(near < 0, node + steps[axis], node)[:, None]
-    normals = (flat[outside + steps] - flat[outside - steps]).astype(float)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-9
-    return np.column_stack([node, axis]), points, normals
-
-
-def _surface_net(
-    edges: Int[np.ndarray, "E 2"],
-    points: Float[np.ndarray, "E 3"],
-    outward: np.ndarray,
-    shape: tuple[int, ...],
-) -> Scan:
-    """A quad across each edge joins the four cells around it, each at the mean of its crossings."""
-    steps = np.array([shape[1] * shape[2], shape[2], 1])
-    node, (u, v) = edges[:, 0], (steps[(edges[:, 1] + shift) % 3] for shift in (1, 2))
-    cells = np.column_stack([node - u - v, node - v, node, node - u])
-    quads = numbered(np.where(outward[:, None], cells, cells[:, ::-1]).ravel())
-    sums = np.column_stack([np.bincount(quads, column.repeat(4)) for column in points.T])
-    quads = quads.reshape(-1, 4)
-    faces = np.concatenate([quads[:, :3], quads[:, [0, 2, 3]]])
-    return Scan(sums / np.bincount(quads.ravel())[:, None], faces)
-
-
-def _views(
-    room: Room, rng: Generator
-) -> tuple[Float[np.ndarray, "V 3"], Float[np.ndarray, "V 3"], float, float]:
-    """Eyes, their gazes, the cosine of half their field of view, and their range."""
-    tripod = rng.random() < 0.2
-    count = rng.integers(2, 7) if tripod else int(room.size.prod() * rng.uniform(1.5, 5)) + 20
+def _walk(room: Room, grid: Grid, rng: Generator) -> Visibility:
+    """What a scanner sees that is carried through the room, or that stands in a few places."""
+    u, tripod = rng.uniform, rng.random() < 0.15
+    count = rng.integers(2, 7) if tripod else int(room.size.prod() * u(1, 5)) + 15
     spots, lowest = room.free_spots(), rng.choice([0.3, 1.05])  # some look under the tables
-    eyes = np.column_stack([rng.choice(spots, count), rng.uniform(lowest, 1.8, count)])
-    yaw = rng.uniform(0, 2 * np.pi, count)
-    pitch = rng.normal(rng.uniform(-0.5, -0.05), rng.uniform(0.15, 0.55), count)
-    gazes = np.column_stack(
-        [np.cos(yaw) * np.cos(pitch), np.sin(yaw) * np.cos(pitch), np.sin(pitch)]
-    )
-    return (eyes, gazes, -1.0, 30.0) if tripod else (eyes, gazes, 0.82, rng.uniform(3, 5))
+    eyes = grid.in_cells(np.column_stack([rng.choice(spots, count), u(lowest, 1.8, count)]))
+    gazes = _directions(u(0, 7, count), rng.normal(u(-0.5, -0.05), u(0.15, 0.55), count))
+    field, reach = (-1.0, 30.0) if tripod else (0.82, u(3, 5))
+
+    def visible(points: np.ndarray, normals: np.ndarray) -> Bool[np.ndarray, "E"]:
+        sensor = eyes, gazes, field, reach / grid.cell, u(0, 0.3)
+        # Dark and shiny patches leave holes, with frayed edges.
+        darkness = waves(points * grid.cell, u(1, 6), rng)[:, 0] + rng.normal(0, 0.08, len(points))
+        return volume.seen(grid.distance, points, normals, *sensor) & (darkness < u(1.8, 4))
+
+    return visible
 
 
-def _waves(
+def _eye(
+    room: Room, grid: Grid, heights: tuple[float, float], rng: Generator
+) -> Float[np.ndarray, "3"]:
+    """A point in the open air."""
+    eyes = np.column_stack([rng.choice(room.free_spots(), 8), rng.uniform(*heights, 8)])
+    return eyes[grid.distance[grid.nodes_at(eyes)].argmax()]
+
+
+def _aim(
+    room: Room, grid: Grid, rng: Generator
+) -> tuple[Float[np.ndarray, "3"], Float[np.ndarray, "3 3"]]:
+    """A camera's place and axes, of which x looks ahead. It stands back from some furniture."""
+    subjects = [thing for thing in room.things if thing.name not in (*STRUCTURE, "clutter")]
+    subject = (subjects or room.things)[rng.integers(len(subjects or room.things))]
+    x, y, z = subject.bounds.mean(0)
+    eyes = np.array([_eye(room, grid, (1, 1.65), rng) for _ in range(3)])
+    eye = eyes[np.abs(np.hypot(x - eyes[:, 0], y - eyes[:, 1]) - rng.uniform(2, 4)).argmin()]
+    yaw = np.arctan2(y - eye[1], x - eye[0]) + rng.normal(0, 0.2)
+    down = np.arctan2(eye[2] - min(z, 0.8), np.hypot(x - eye[0], y - eye[1]))
+    down = np.clip(down + rng.normal(-0.03, 0.1), 0, 0.65)
+    return eye, turn(yaw) @ turn(down, 1) @ turn(rng.normal(0, 0.03), 0)
+
+
+def _cast(
+    grid: Grid, eye: Float[np.ndarray, "3"], rays: Float[np.ndarray, "N 3"]
+) -> tuple[Float[np.ndarray, "N"], Int[np.ndarray, "N"]]:
+    """Each unit ray's length, or 0 if it meets nothing, and the thing that it meets."""
+    lengths = volume.cast(grid.distance, grid.in_cells(eye), rays) * grid.cell
+    return lengths, grid.owner[grid.nodes_at(eye + rays * lengths[:, None])]
+
+
+def _directions(
+    yaw: Float[np.ndarray, "N"], pitch: Float[np.ndarray, "N"]
+) -> Float[np.ndarray, "N 3"]:
+    flat = np.cos(pitch)
+    return np.column_stack([np.cos(yaw) * flat, np.sin(yaw) * flat, np.sin(pitch)])
+
+
+def _pixel_faces(shape: tuple[int, int]) -> Int[np.ndarray, "M 3"]:
+    index = np.arange(shape[0] * shape[1]).reshape(shape)
+    a, b, c, d = index[:-1, :-1], index[1:, :-1], index[:-1, 1:], index[1:, 1:]
+    return np.stack([a, b, c, b, d, c], 2).reshape(-1, 3)
+
+
+def _blotches(shape: tuple[int, int], size: float, rng: Generator) -> Float[np.ndarray, "H W"]:
+    """An image of smooth noise with unit variance."""
+    noise = ndimage.gaussian_filter(rng.standard_normal(shape), size, mode="wrap")
+    return noise / noise.std()
+
+
+def waves(
     points: Float[np.ndarray, "N 3"], frequency: float, rng: Generator
 ) -> Float32[np.ndarray, "N 3"]:
     """Three smooth random fields of unit variance."""
@@ -122,32 +167,10 @@ def _waves(
     )
 
 
-def _finish(mesh: Scan, room: Room, rng: Generator) -> Scan:
-    """Adds drift and noise, simplifies flat parts as scanning software does, and labels the rest."""
+def _simplified(mesh: Scan, factor: float) -> Scan:
+    """With fewer vertices on its flat parts, as scanning software leaves it."""
     assert mesh.instances is not None
-    u, points = rng.uniform, mesh.points
-    names = [thing.name for thing in room.things]
-    roughness = np.array([u(2, 6) if name == "window" else u(0.5, 2) for name in names])
-    noise = _waves(points, 9, rng) + _waves(points, 25, rng) + rng.normal(0, 0.6, points.shape)
-    points = points + u(0, 0.02) * _waves(points, 0.6, rng)
-    # Where the sensor saw badly, on glossy floors and under furniture, the surface is crumpled.
-    poor = _waves(points, u(1, 3), rng)[:, :1] + u(0, 0.9) * (points[:, 2:] < 1)
-    crumpled = u(0, 0.022) * (poor - u(0.6, 2)).clip(0, 1)
-    points += (u(0.0004, 0.005) * roughness[mesh.instances, None] + crumpled) * noise
-    points = points @ (turn(u(0, 2 * np.pi)) @ turn(rng.normal(0, 0.006), 0)).T
-    coarse = ops.decimate(
-        torch.from_numpy(points).float(),
-        torch.from_numpy(mesh.triangles),
-        int(len(points) / u(1.2, 3)),
-    )
-    points, things = coarse.vertices.numpy(), mesh.instances[coarse.representatives]
-    paints = rng.random((len(names), 3)) * 0.5 + u(0.1, 0.5, (len(names), 1))
-    labels = np.array([CLASS_NAMES.index(name) for name in names])[things]
-    return Scan(
-        points=points,
-        faces=coarse.faces.numpy(),
-        colors=(paints[things] * (1 + 0.1 * _waves(points, 2, rng)[:, :1])).clip(0, 1),
-        labels=labels,
-        class_names=CLASS_NAMES,
-        instances=numbered(np.where(labels < len(STRUCTURE), -1, things)),
-    )
+    vertices, faces = torch.from_numpy(mesh.points).float(), torch.from_numpy(mesh.triangles)
+    coarse = ops.decimate(vertices, faces, int(len(vertices) / factor))
+    things = mesh.instances[coarse.representatives]
+    return Scan(coarse.vertices.numpy(), coarse.faces.numpy(), instances=things)

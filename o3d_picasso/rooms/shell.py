@@ -6,8 +6,9 @@ import numpy as np
 from jaxtyping import Float
 from numpy.random import Generator
 
-from o3d_picasso.rooms.furniture import heap
-from o3d_picasso.rooms.solids import Solid, Thing, box, post
+from o3d_picasso.rooms.clutter import heap
+from o3d_picasso.rooms.fittings import curtain
+from o3d_picasso.rooms.solids import Solid, Thing, box
 
 MARGIN = 0.45  # how much of the outside can be seen
 
@@ -25,16 +26,15 @@ class Wall:
         return self.start + np.array([x * cos - y * sin, x * sin + y * cos])
 
 
-def floor_plan(rng: Generator) -> list[Wall]:
+def floor_plan(size: Float[np.ndarray, "2"], rng: Generator) -> list[Wall]:
     """A rectangle, anticlockwise, some of whose corners are notched or cut off."""
-    size = rng.uniform([3, 2.6], [8, 6])
     rectangle, corners = np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) * size, []
     for i, corner in enumerate(rectangle):
         back, ahead = (
             (rectangle[j % 4] - corner) * rng.uniform(0.06, 0.42) for j in (i - 1, i + 1)
         )
         shapes = [[0 * back], [back, back + ahead, ahead], [back, ahead]]
-        corners += [corner + step for step in shapes[rng.choice(3, p=[0.76, 0.19, 0.05])]]
+        corners += [corner + step for step in shapes[rng.choice(3, p=[0.8, 0.17, 0.03])]]
     runs = np.roll(corners, -1, 0) - corners
     return [
         Wall(start, float(np.hypot(x, y)), float(np.arctan2(y, x)))
@@ -52,8 +52,8 @@ def build_wall(wall: Wall, height: float, rng: Generator) -> list[Thing]:
         masonry.append(box((start, stop), (-0.05, skirting), (0, 0.1)))
 
     while True:
-        is_door = rng.random() < 0.4
-        start, width = x + u(0.15, 4), u(0.75, 1.1) if is_door else u(0.6, 3)
+        is_door = rng.random() < 0.45
+        start, width = x + u(0.15, 4), u(0.7, 1.05) if is_door else u(0.6, 2.4)
         if start + width > wall.length - 0.1:
             break
         sill = 0.0 if is_door else rng.choice([u(0.6, 1.1), u(0.05, 0.5)], p=[0.8, 0.2])
@@ -66,7 +66,7 @@ def build_wall(wall: Wall, height: float, rng: Generator) -> list[Thing]:
         things += [thing.moved(start) for thing in made]
     stretch(x, wall.length)
     if x == 0 and wall.length > 1.2:
-        masonry += [_relief(wall.length, height, rng) for _ in range(rng.integers(4))]
+        masonry += [_relief(wall.length, height, rng) for _ in range(rng.integers(3))]
     x, y = wall.start
     return [thing.moved(x, y, 0, wall.yaw) for thing in (Thing("wall", masonry), *things)]
 
@@ -76,10 +76,10 @@ def _relief(length: float, height: float, rng: Generator) -> Solid:
     u, kind = rng.uniform, rng.random()
     if kind < 0.2:
         return box(u(0.2, 0.6), u(0.1, 0.6), (0, height)).moved(u(0.2, length - 0.2))
-    if kind < 0.35:
+    if kind < 0.3:
         return box((0, length), u(0.06, 0.2), u(0.06, 0.2)).moved(z=u(0.2, height))
     width = u(0.4, min(length - 0.3, 2.6))
-    board = box((0, width), u(0.03, 0.1), u(0.4, 1.3))
+    board = box((0, width), u(0.03, 0.08), u(0.4, 1.3))
     return board.moved(u(0.1, length - width - 0.1), 0, u(1.3, 1.7))
 
 
@@ -91,39 +91,39 @@ def _frame(width: float, bottom: float, top: float, y: tuple[float, float]) -> l
 def _door(width: float, height: float, rng: Generator) -> list[Thing]:
     u = rng.uniform
     parts = _frame(width, 0, height, (-0.12, u(0.01, 0.04)))
-    if rng.random() < 0.8:
+    if rng.random() < 0.85:
         leaf = [
             box((0, width), 0.045, (0, height)),
             box(0.13, 0.16, 0.04).moved(width - 0.12, 0, 1),
         ]
-        angle, recess = rng.choice([0, u(0.3, 1.7)], p=[0.65, 0.35]), u(0.03, 0.12)
-        parts += [part.moved(y=-recess, yaw=angle) for part in leaf]
+        angle, recess = rng.choice([0, u(0.7, 2.6)], p=[0.6, 0.4]), u(0.02, 0.12)
+        parts += [part.moved(y=0.03 if angle else -recess, yaw=angle) for part in leaf]
     return [Thing("door", parts)]
 
 
 def _window(width: float, sill: float, top: float, outside: float, rng: Generator) -> list[Thing]:
     u = rng.uniform
-    y = outside * u(0.5, 1)
+    y = min(outside * u(0.3, 1), -0.09)
     plane = (y, y + 0.06)
     parts = _frame(width, sill, top, plane)
-    parts.append(box((0, width), (y, u(0, 0.2)), 0.04).moved(z=sill))
+    parts.append(box((0, width), (y, u(0, 0.08)), 0.04).moved(z=sill))
     panes = int(width / u(0.6, 1.5)) + 1
     parts += [box(0.08, plane, (sill, top)).moved(width * i / panes) for i in range(1, panes)]
-    if rng.random() < 0.45:  # a blind: glass itself is not seen
-        parts.append(box((0, width), plane, (max(sill, u(0, top - 0.2)), top)))
-    for _ in range(rng.poisson(u(0, 3) * width)):  # but reflections in it are
+    if rng.random() < 0.65:  # a blind: glass itself is not seen
+        parts.append(box((0, width), plane, (max(sill, u(-2, top - 0.2)), top)))
+    for _ in range(rng.poisson(u(0, 2) ** 2 * width / 2)):  # but reflections in it are
         parts += [
             lump.moved(u(0, width), y - u(0, 0.2)) for lump in heap(rng, u(0.08, 0.3), u(sill, top))
         ]
     things = [Thing("window", parts)]
-    if sill > 0.6 and rng.random() < 0.5:
+    if sill > 0.6 and rng.random() < 0.3:
         radiator = box((0.1, width - 0.1), (0.04, u(0.1, 0.22)), (0.12, sill - 0.1), 0.02)
         things.append(Thing("clutter", [radiator]))
-    if rng.random() < 0.35:
-        hem, pitch = rng.choice([0.05, sill]), u(0.07, 0.14)
-        folds = np.arange(-0.1, width * u(0.2, 1.1), pitch)
-        curtain = [post(x, u(0.1, 0.17), (hem, top + 0.05), pitch, 1) for x in folds]
-        things.append(Thing("clutter", curtain))
+    if rng.random() < 0.45:
+        hem, rail = rng.choice([u(0.03, 0.2), sill - 0.1], p=[0.7, 0.3]), top + u(0.05, 0.2)
+        drawn = width / 2 + 0.2 if rng.random() < 0.5 else min(u(0.3, 0.8), width / 2)
+        for x in drawn / 2 - 0.2, width + 0.2 - drawn / 2:
+            things.append(curtain(rng, drawn, hem, rail).moved(x, u(0.1, 0.16)))
     return things
 
 
@@ -131,7 +131,7 @@ def floor_and_ceiling(size: Float[np.ndarray, "2"], height: float, rng: Generato
     u = rng.uniform
     x, y = ((-1.0, side + 1) for side in size)
     floor, ceiling, lamps = [box(x, y, (-1, 0))], [box(x, y, (height, height + 1))], []
-    for _ in range(rng.poisson(u(0, 1.5) * size.prod())):  # cables, and traces of thin legs
+    for _ in range(rng.poisson(u(0, 1) ** 3 * size.prod())):  # cables, and traces of thin legs
         trace = box(u(0.04, 0.4), u(0.03, 0.1), u(0.03, 0.16), 0.05, lean=u(-1, 1), bend=u(-2, 2))
         floor.append(trace.moved(size[0] * rng.random(), size[1] * rng.random(), 0, u(0, 7)))
     if rng.random() < 0.3:  # a rug

@@ -1,6 +1,7 @@
-"""What rooms are built of: rounded boxes and cylinders, grouped into labelled things."""
+"""What rooms are built of: rounded boxes, cylinders and surfaces, grouped into labelled things."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +11,9 @@ STRUCTURE = ("floor", "wall", "ceiling")  # these have no instances
 CLASS_NAMES = (
     *STRUCTURE,
     *("door", "window", "chair", "table", "sofa", "bed", "cabinet", "shelf", "clutter"),
+    *("toilet", "sink", "bathtub", "refrigerator", "curtain"),
 )
+SPACING = 0.016  # metres between the points of a surface
 
 Span = tuple[float, float] | float  # from and to, or a length that is centred on zero
 
@@ -30,6 +33,7 @@ class Solid:
     rounding: float  # the radius of its edges
     corner: float  # the radius of its outline, seen along its own z
     bend: float  # its curvature along x, towards y
+    hollow: bool = False  # it is cut out of the solids before it
 
     @property
     def reach(self) -> Float[np.ndarray, "3"]:
@@ -37,6 +41,11 @@ class Solid:
         return np.abs(self.axes) @ (
             self.half + np.array([0, abs(self.bend) * self.half[0] ** 2, 0])
         )
+
+    def top_at(self, x: float, y: float) -> float:
+        """The height of its bounding box, if that covers the point."""
+        covers = (np.abs(self.centre[:2] - (x, y)) < self.reach[:2]).all()
+        return self.centre[2] + self.reach[2] if covers else 0.0
 
     def moved(self, x: float = 0, y: float = 0, z: float = 0, yaw: float = 0) -> "Solid":
         """Turned about the origin, then shifted."""
@@ -62,17 +71,62 @@ def post(x: float, y: float, z: Span, width: float, corner: float = 0.0) -> Soli
     return box(width, width, z, corner=corner).moved(x, y)
 
 
+def hollow(solid: Solid) -> Solid:
+    return replace(solid, hollow=True)
+
+
+@dataclass(frozen=True, eq=False)
+class Surface:
+    """Cloth, or a modelled piece of furniture, as points that lie about `SPACING` apart."""
+
+    samples: Float[np.ndarray, "N 3"]
+    axes: Float[np.ndarray, "3 3"] = field(default_factory=lambda: np.eye(3))
+    origin: Float[np.ndarray, "3"] = field(default_factory=lambda: np.zeros(3))
+
+    @property
+    def points(self) -> Float[np.ndarray, "N 3"]:
+        return self.samples @ self.axes.T + self.origin
+
+    @cached_property
+    def _outline(self) -> Float[np.ndarray, "3 K"]:
+        """Enough of the points to measure it by."""
+        some = self.samples[:: 1 + len(self.samples) // 3000]
+        return self.axes @ some.T + self.origin[:, None]
+
+    @property
+    def centre(self) -> Float[np.ndarray, "3"]:
+        return (self._outline.min(1) + self._outline.max(1)) / 2
+
+    @property
+    def reach(self) -> Float[np.ndarray, "3"]:
+        return np.ptp(self._outline, axis=1) / 2
+
+    def top_at(self, x: float, y: float) -> float:
+        near = np.hypot(self._outline[0] - x, self._outline[1] - y) < 0.12
+        return self._outline[2, near].max(initial=0)
+
+    def moved(self, x: float = 0, y: float = 0, z: float = 0, yaw: float = 0) -> "Surface":
+        matrix = turn(yaw)
+        return Surface(self.samples, matrix @ self.axes, matrix @ self.origin + (x, y, z))
+
+
 @dataclass(frozen=True, eq=False)
 class Thing:
     """Furniture is made standing at the origin, with its front towards +y."""
 
     name: str
-    solids: list[Solid]
+    parts: Sequence[Solid | Surface]
 
     @cached_property
     def bounds(self) -> Float[np.ndarray, "2 3"]:
-        centres, reaches = np.array([(s.centre, s.reach) for s in self.solids]).swapaxes(0, 1)
+        centres, reaches = np.array([(s.centre, s.reach) for s in self.parts]).swapaxes(0, 1)
         return np.array([(centres - reaches).min(0), (centres + reaches).max(0)])
 
     def moved(self, x: float = 0, y: float = 0, z: float = 0, yaw: float = 0) -> "Thing":
-        return Thing(self.name, [solid.moved(x, y, z, yaw) for solid in self.solids])
+        return Thing(self.name, [part.moved(x, y, z, yaw) for part in self.parts])
+
+    def top_at(self, x: float, y: float) -> float:
+        return max(part.top_at(x, y) for part in self.parts)
+
+    def plus(self, *parts: Solid | Surface) -> "Thing":
+        return Thing(self.name, [*self.parts, *parts])

@@ -4,6 +4,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Float32, Int16, Int32
 from numba import njit
 
+BAND = 3  # cells around a surface in which distances are kept
 THINNEST = 0.55  # half of what fusion makes of a thin part
 
 
@@ -19,6 +20,7 @@ def add_solid(
     rounding: float,
     corner: float,
     bend: float,
+    hollow: bool,
 ) -> None:
     a, b, c = max(half[0], THINNEST), max(half[1], THINNEST), max(half[2], THINNEST)
     rounding = min(rounding, a, b, c)
@@ -32,8 +34,32 @@ def add_solid(
                 z = u * axes[0, 2] + v * axes[1, 2] + w * axes[2, 2]
                 outline = _to_corner(abs(x) - a, abs(y) - b, corner)
                 away = _to_corner(outline, abs(z) - c, rounding)
-                if away < distance[i, j, k]:
+                if hollow and -away > distance[i, j, k]:
+                    distance[i, j, k], owner[i, j, k] = min(-away, BAND), number
+                elif not hollow and away < distance[i, j, k]:
                     distance[i, j, k], owner[i, j, k] = away, number
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def add_points(
+    distance: Float32[np.ndarray, "X Y Z"],
+    owner: Int16[np.ndarray, "X Y Z"],
+    number: int,
+    points: Float[np.ndarray, "N 3"],
+    radius: float,
+) -> None:
+    """Adds a ball around each point."""
+    for n in range(len(points)):
+        x, y, z = points[n, 0], points[n, 1], points[n, 2]
+        for i in range(max(int(x) - BAND + 1, 0), min(int(x) + BAND + 1, distance.shape[0])):
+            for j in range(max(int(y) - BAND + 1, 0), min(int(y) + BAND + 1, distance.shape[1])):
+                across = (i - x) ** 2 + (j - y) ** 2
+                for k in range(
+                    max(int(z) - BAND + 1, 0), min(int(z) + BAND + 1, distance.shape[2])
+                ):
+                    squared, reach = across + (k - z) ** 2, distance[i, j, k] + radius
+                    if reach > 0 and squared < reach * reach:
+                        distance[i, j, k], owner[i, j, k] = np.sqrt(squared) - radius, number
 
 
 @njit(inline="always")
@@ -80,3 +106,40 @@ def seen(
                 found[n], latest = True, e
                 break
     return found
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def cast(
+    distance: Float32[np.ndarray, "X Y Z"],
+    eye: Float[np.ndarray, "3"],
+    rays: Float[np.ndarray, "N 3"],
+) -> Float[np.ndarray, "N"]:
+    """How far each unit ray goes before it meets a surface; 0 if it leaves the grid."""
+    lengths = np.zeros(len(rays))
+    for n in range(len(rays)):
+        t, step, before = 0.0, 0.0, 1.0
+        while True:
+            x, y, z = eye[0] + t * rays[n, 0], eye[1] + t * rays[n, 1], eye[2] + t * rays[n, 2]
+            spare = distance.shape[0] - x, distance.shape[1] - y, distance.shape[2] - z
+            if min(x, y, z) < 0 or min(spare) <= 1:
+                break
+            away = float(distance[int(x + 0.5), int(y + 0.5), int(z + 0.5)])
+            if away < BAND:
+                away = _interpolated(distance, x, y, z)
+            if away < 0:
+                lengths[n] = t - step * away / (away - before)
+                break
+            step, before = max(0.7 * away, 0.4), away
+            t += step
+    return lengths
+
+
+@njit(inline="always")
+def _interpolated(distance: Float32[np.ndarray, "X Y Z"], x: float, y: float, z: float) -> float:
+    i, j, k, total = int(x), int(y), int(z), 0.0
+    for a in range(2):
+        for b in range(2):
+            weight = (1 - abs(i + a - x)) * (1 - abs(j + b - y))
+            low, high = distance[i + a, j + b, k], distance[i + a, j + b, k + 1]
+            total += weight * (low + (z - k) * (high - low))
+    return total
