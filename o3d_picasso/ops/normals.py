@@ -13,15 +13,21 @@ LEVEL = 0.95  # the least |z| of a level surface's normal
 SEEN_FROM_ABOVE, SEEN_FROM_BELOW = 1.4, 2.2  # metres above the floor
 
 
+def plane_normals(near: Neighbours) -> Float[Tensor, "Q 3"]:
+    """Of either sign. The queries of `near` are the first of its points."""
+    normals = torch.empty_like(near.points[: len(near)])
+    kernels.plane_normals(len(near), near.points, near.offsets, near.sources, normals)
+    return normals
+
+
 def cloud_normals(near: Neighbours, room: bool = False) -> Float[Tensor, "N 3"]:
     """Consistent within each connected piece, which faces a point high in the middle of the scan.
 
     In a `room`, level surfaces face eye height, and the pieces that they touch follow them.
     """
-    points, normals = near.points, torch.empty_like(near.points)
+    points, normals = near.points, plane_normals(near)
     if not len(points):
         return normals
-    kernels.plane_normals(len(points), points, near.offsets, near.sources, normals)
     edges, _ = ascending(near.edges, points, normals, oriented=False)
     points, normals = points.cpu(), normals.cpu()
     parent, size = singletons(edges, len(points))

@@ -73,6 +73,8 @@ def camera(room: Room, grid: Grid, rng: Generator) -> Scan:
         if on_floor.mean() > 0.03 and (depth > 0.9).mean() > 0.8:
             break
     valid = (depth > 0.4) & (_blotches(shape, u(1.5, 5), rng) < u(1.8, 4))
+    if not valid.any():  # it stood inside something
+        return camera(room, grid, rng)
     # The sensor matches patches of its image, which rounds edges and spreads them across gaps.
     blur = u(0.2, 0.9)
     depth = ndimage.gaussian_filter(depth * valid, blur)

@@ -1,0 +1,48 @@
+"""Makes the faces of a scanned room face its air, however the file wound them."""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from o3d_picasso import ops
+from o3d_picasso.io import Scan
+from o3d_picasso.ops.graph import distinct_rows
+from o3d_picasso.ops.normals import SEEN_FROM_ABOVE, SEEN_FROM_BELOW
+from o3d_picasso.ops.winding import consistent_winding
+
+# What each cue counts for, beside a level surface that faces eye height.
+FILE, MIDDLE = 1.3, 0.3
+
+
+def facing_the_air(scan: Scan) -> tuple[Scan, np.ndarray]:
+    """`scan` with one side of each face, wound consistently, and the numbers [K] of those faces.
+
+    `scan` is in metres with its floor at z = 0. A file that is wound well stays as it is.
+    """
+    points = torch.from_numpy(scan.points)
+    welded = distinct_rows((points + 0).view(torch.int32))  # adding zero turns -0 into 0
+    a, b, c = welded[0].numpy().take(scan.triangles.T)
+    low, high = np.minimum(np.minimum(a, b), c), np.maximum(np.maximum(a, b), c)
+    kept = distinct_rows(torch.from_numpy(np.stack([low, a ^ b ^ c, high], 1)))[1].numpy()
+    faces = np.stack([a[kept], b[kept], c[kept]], 1)
+    mesh = ops.Mesh(points[welded[1]], torch.from_numpy(faces))
+    piece, sign = (each.numpy() for each in consistent_winding(mesh))
+
+    normals, areas = mesh.normals.numpy(), mesh.areas.numpy()
+    corners = mesh.vertices.numpy().take(faces[:, 0], 0)
+    side = np.float32(corners[:, 2] < SEEN_FROM_ABOVE) - (corners[:, 2] > SEEN_FROM_BELOW)
+    level = side * normals[:, 2] * (np.abs(normals[:, 2]) > 0.9)
+    towards = np.float32([*np.median(corners[:: 1 + len(corners) // 1000, :2], 0), 1.5]) - corners
+    middle = np.einsum("md,md->m", normals, towards)
+    middle /= np.sqrt(np.einsum("md,md->m", towards, towards)) + 1e-9
+    cues = level + MIDDLE * middle
+    # The file's winding is trusted as far as it agrees with the cues, or wholly reverses them.
+    trust = np.clip(1.5 * (areas * cues).sum() / ((areas * np.abs(cues)).sum() + 1e-30), -1, 1)
+    votes = np.bincount(piece, areas * sign * (cues + FILE * trust))
+    turned = votes.take(piece) * sign < 0
+
+    faces = scan.triangles.take(kept, 0)
+    faces[turned] = faces[turned, ::-1]
+    labels = None if scan.face_labels is None else scan.face_labels[kept]
+    return replace(scan, faces=faces, face_labels=labels), kept
