@@ -46,6 +46,9 @@ def _add_predict(commands: Any) -> None:
     command.add_argument(
         "--memory", type=float, metavar="GB", help="for each tile of a large scan; by default 1.5"
     )
+    command.add_argument(
+        "--min_confidence", type=float, metavar="X", help="of a listed object; by default 0.5"
+    )
     command.add_argument("--device", help=DEVICE)
 
 

@@ -12,7 +12,6 @@ from o3d_picasso.errors import InputError
 from o3d_picasso.inference.checkpoint import starter
 from o3d_picasso.inference.device import choose_device
 from o3d_picasso.inference.result import check_replaceable
-from o3d_picasso.inference.segmenter import MEMORY
 from o3d_picasso.io import read_scan, scans_in
 from o3d_picasso.io.formats import READERS
 
@@ -40,9 +39,8 @@ def _label(segmenter: inference.Segmenter, source: Path, target: Path, flags: Na
     """Labels one scan and saves its result, or reports why not."""
     try:
         scan = read_scan(source, flags.units, flags.up)
-        result = segmenter.predict(
-            scan, flags.votes, MEMORY if flags.memory is None else flags.memory
-        )
+        given = {key: vars(flags)[key] for key in ("votes", "memory", "min_confidence")}
+        result = segmenter.predict(scan, **{k: v for k, v in given.items() if v is not None})
         result.save(target, force=flags.force)
     except (InputError, OSError) as error:
         report_error(error)
@@ -51,6 +49,8 @@ def _label(segmenter: inference.Segmenter, source: Path, target: Path, flags: Na
     except Exception as error:  # whatever it is, the other scans are still wanted
         report_error(f"{source} could not be labelled: {type(error).__name__}: {error}")
     else:
+        if result.pose:
+            say(f"{source} is taken to be {result.pose}.")
         say(f"{target}: {describe(result)}")
         return True
     return False

@@ -19,6 +19,8 @@ from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan, replacing
 
 PREPARING = ("ops", "io", "rooms", "data")  # the packages whose code decides an entry
+SOURCES = (".py", ".pth", ".csv")
+MAPS = ("source", "facing", "interiors", "storeys")  # the arrays of a `Prepared`
 ATTRIBUTE = "attribute "  # starts the names of those arrays in an entry
 
 
@@ -30,7 +32,9 @@ def code_digest(*classes: type) -> str:
     """Of the code that reads and prepares scans: the kernels and so on, and that of `classes`."""
     package = Path(__file__).parents[1]
     folders = [Path(cupy_kernels.__file__).parent, *(package / name for name in PREPARING)]
-    sources = sorted(path for folder in folders for path in folder.rglob("*.py"))
+    sources = sorted(
+        path for folder in folders for path in folder.rglob("*") if path.suffix in SOURCES
+    )
     modules = {inspect.getmodule(base) for each in classes for base in each.__mro__}
     sources += sorted(Path(path) for each in modules if (path := getattr(each, "__file__", None)))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()
@@ -44,7 +48,7 @@ def entry_for(root: Path, key: Any, version: Any) -> Path:
 def store(entry: Path, prepared: Prepared, summary: Summary) -> None:
     arrays = {key: a for key, a in vars(prepared.scan).items() if isinstance(a, np.ndarray)}
     arrays |= {ATTRIBUTE + name: column for name, column in prepared.scan.attributes.items()}
-    arrays |= {"source": prepared.source, "facing": prepared.facing}
+    arrays |= {key: array for key in MAPS if (array := getattr(prepared, key)) is not None}
     with replacing(entry) as file:
         np.savez(file, summary=json.dumps(vars(summary)).encode(), allow_pickle=False, **arrays)
     for outdated in set(entry.parent.glob("*.npz")) - {entry}:
@@ -57,11 +61,11 @@ def fetch(entry: Path) -> tuple[Prepared, Summary] | None:
         with entry.open("rb") as file:
             arrays = dict(np.load(file))
         summary = Summary(**json.loads(arrays.pop("summary").item()))
-        source, facing = arrays.pop("source"), arrays.pop("facing")
+        maps = {key: arrays.pop(key) for key in MAPS if key in arrays}
         keys = [key for key in arrays if key.startswith(ATTRIBUTE)]
         attributes = {key.removeprefix(ATTRIBUTE): arrays.pop(key) for key in keys}
         scan = Scan(**arrays, attributes=attributes, name=summary.name)
-        return Prepared(scan, source, facing), summary
+        return Prepared(scan, **maps), summary
     except Exception:  # the zip reader raises whatever the damage leads it into
         return None
 

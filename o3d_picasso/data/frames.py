@@ -5,6 +5,8 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Float, Float64
 
+from o3d_picasso.data.pose import Pose
+from o3d_picasso.data.strays import without_strays
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
 
@@ -21,10 +23,11 @@ def bounds(points: Float[np.ndarray, "N 3"]) -> Float64[np.ndarray, "2 3"]:
     )
 
 
-def extent(scan: Scan) -> Float64[np.ndarray, "3"]:
-    """The scan's size in metres, along x, y and z when it is upright."""
-    points = scan.points[scan.finite()][:: 1 + len(scan.points) // 100_000]
-    return np.ptp(bounds(Scan(points, up=scan.up, unit=scan.unit).upright()), axis=0)
+def extent(scan: Scan, pose: Pose | None = None) -> Float64[np.ndarray, "3"]:
+    """The scan's size in metres, along x, y and z when it is upright. Strays do not count."""
+    some = Scan(scan.points[scan.finite()][:: 1 + len(scan.points) // 20_000])
+    pose = pose or Pose(scan.up or "z", scan.unit or 1.0)
+    return np.ptp(bounds(pose.upright(without_strays(some)[0].points)), axis=0)
 
 
 def in_frame(scan: Scan, frame: Frame) -> Float64[np.ndarray, "N 3"]:

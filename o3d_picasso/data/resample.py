@@ -2,7 +2,7 @@
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int, Int32
+from jaxtyping import Bool, Float, Int, Int32
 
 from o3d_picasso import ops
 from o3d_picasso.errors import InputError
@@ -12,6 +12,9 @@ from o3d_picasso.ops.graph import distinct_rows
 from o3d_picasso.ops.voxels import MAX_EXTENT
 
 GRAINS = 128  # positions along a voxel's side
+MOST_HALVES = 2.2  # the faces that subdivision makes of nearly any shape, over the plain estimate
+FACE_BYTES = 130  # at the peak of subdividing and welding
+USUAL_GROWTH = 16  # a scan may always have this many times its faces, however large it is
 
 
 def merge_vertices(
@@ -71,18 +74,24 @@ def _merge(
     return merged, index
 
 
-def subdivide(scan: Scan, limit: float) -> Scan:
+def subdivide(scan: Scan, limit: float, memory: float) -> tuple[Scan, Int32[np.ndarray, "K"]]:
     """Halves edges until none is longer than `limit`. New vertices follow the old, and need welding.
 
     A new vertex has the label on which its edge's ends agree, or else none.
+
+    Returns:
+        The finer scan, and the face of `scan` on which each of the K new vertices lies.
+
+    Raises:
+        InputError: If that takes over `memory` gigabytes, and many times as much as `scan` itself.
     """
     faces, origins = scan.triangles, np.arange(len(scan.triangles), dtype=np.int32)
     lengths = _squared_edges(scan.points, faces)
     if (long := lengths.max(0, initial=0) > limit**2).any():
-        _check_growth(scan, lengths[:, long], limit)
+        _check_growth(scan, long, lengths[:, long].max(0), limit, memory)
     else:
-        return scan
-    columns, done = scan.columns(), []
+        return scan, origins[:0]
+    columns, done, hosts = scan.columns(), [], []
     while len(faces):
         done.append((faces[~long], origins[~long]))
         faces, origins, longest = faces[long], origins[long], lengths[:, long].argmax(0)
@@ -92,12 +101,13 @@ def subdivide(scan: Scan, limit: float) -> Scan:
             added = _midway(key, column.take(a, 0), column.take(b, 0))
             columns[key] = np.concatenate([column, added])
         faces = np.concatenate([np.stack([a, middle, c], 1), np.stack([middle, b, c], 1)])
+        hosts.append(origins)
         origins = np.tile(origins, 2)
         lengths = _squared_edges(columns["points"], faces)
         long = lengths.max(0) > limit**2
     faces, origins = (np.concatenate(parts) for parts in zip(*done, strict=True))
     face_labels = None if scan.face_labels is None else scan.face_labels[origins]
-    return scan.with_columns(columns, faces=faces, face_labels=face_labels)
+    return scan.with_columns(columns, faces=faces, face_labels=face_labels), np.concatenate(hosts)
 
 
 def _squared_edges(
@@ -113,10 +123,23 @@ def _midway(key: str, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return a if key == "superpoints" else np.where(a == b, a, -1)
 
 
-def _check_growth(scan: Scan, squared: Float[np.ndarray, "3 M"], limit: float) -> None:
-    spans = np.sqrt(squared, dtype=np.float64) / limit
-    if not (spans.max(0) * (1 + 3 * spans.min(0))).sum() < MAX_VERTICES:
+def _check_growth(
+    scan: Scan,
+    long: Bool[np.ndarray, "M"],
+    squared: Float[np.ndarray, "K"],
+    limit: float,
+    memory: float,
+) -> None:
+    """Halving a face's length makes four faces of it, or three once it is narrower than `limit`."""
+    lengths = np.sqrt(squared, dtype=np.float64)
+    widths = 2 * np.linalg.norm(scan.area_vectors(long).astype(float), axis=1) / lengths
+    power = np.log2(3)
+    faces = MOST_HALVES * ((lengths / limit) ** power * (1 + widths / limit) ** (2 - power)).sum()
+    allowed = max(memory * 1e9 / FACE_BYTES, USUAL_GROWTH * len(scan.triangles))
+    if not faces < min(allowed, MAX_VERTICES):
+        remedy = f"give --memory {np.ceil(faces * FACE_BYTES / 1e9):.0f}"
         raise InputError(
-            f"{scan.name} would have over {MAX_VERTICES:,} vertices with edges of at most {limit}"
-            " (model.prepare.max_edge): check its units"
+            f"{scan.name} has edges of up to {lengths.max():.3g}, and cutting them down to {limit}"
+            f" (model.prepare.max_edge) would make about {faces:,.0f} faces: check its --units,"
+            f" or {remedy if faces < MAX_VERTICES else 'cut it into parts'}"
         )

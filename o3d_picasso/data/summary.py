@@ -32,6 +32,7 @@ class Summary:
     extent: list[float]  # along x, y and z
     digest: str  # of the contents, wherever they are stored
     fingerprint: Fingerprint
+    stood_up: str | None = None  # how, if that turned, rescaled or divided it
 
     @classmethod
     def of(cls, scan: Scan, prepared: Prepared, classes: int) -> "Summary":
@@ -50,7 +51,8 @@ class Summary:
             coloured=scan.colors is not None,
             label_counts=counts,
             countable=countable,
-            extent=extent(scan).tolist(),
+            extent=extent(scan, prepared.pose).tolist(),
             digest=digest.hexdigest(),
             fingerprint=fingerprint_of(scan),
+            stood_up=str(prepared.pose) if prepared.pose and prepared.pose.changes(scan) else None,
         )

@@ -1,9 +1,8 @@
 """Makes the faces of a scanned room face its air, however the file wound them."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
+from jaxtyping import Float, Int32
 
 from o3d_picasso import ops
 from o3d_picasso.io import Scan
@@ -15,10 +14,13 @@ from o3d_picasso.ops.winding import consistent_winding
 FILE, MIDDLE = 1.3, 0.3
 
 
-def facing_the_air(scan: Scan) -> tuple[Scan, np.ndarray]:
-    """`scan` with one side of each face, wound consistently, and the numbers [K] of those faces.
+def facing_the_air(
+    scan: Scan, heights: Float[np.ndarray, "N"]
+) -> tuple[Scan, Int32[np.ndarray, "K"]]:
+    """`scan` with one side of each face, wound consistently, and the numbers of those faces.
 
-    `scan` is in metres with its floor at z = 0. A file that is wound well stays as it is.
+    `scan` is in metres with z up, and `heights` are above the floor. A file that is wound well
+    stays as it is.
     """
     points = torch.from_numpy(scan.points)
     welded = distinct_rows((points + 0).view(torch.int32))  # adding zero turns -0 into 0
@@ -31,6 +33,7 @@ def facing_the_air(scan: Scan) -> tuple[Scan, np.ndarray]:
 
     normals, areas = mesh.normals.numpy(), mesh.areas.numpy()
     corners = mesh.vertices.numpy().take(faces[:, 0], 0)
+    corners[:, 2] = heights.take(scan.triangles[kept, 0])
     side = np.float32(corners[:, 2] < SEEN_FROM_ABOVE) - (corners[:, 2] > SEEN_FROM_BELOW)
     level = side * normals[:, 2] * (np.abs(normals[:, 2]) > 0.9)
     towards = np.float32([*np.median(corners[:: 1 + len(corners) // 1000, :2], 0), 1.5]) - corners
@@ -42,7 +45,6 @@ def facing_the_air(scan: Scan) -> tuple[Scan, np.ndarray]:
     votes = np.bincount(piece, areas * sign * (cues + FILE * trust))
     turned = votes.take(piece) * sign < 0
 
-    faces = scan.triangles.take(kept, 0)
-    faces[turned] = faces[turned, ::-1]
-    labels = None if scan.face_labels is None else scan.face_labels[kept]
-    return replace(scan, faces=faces, face_labels=labels), kept
+    scan = scan.with_faces(kept)
+    scan.triangles[turned] = scan.triangles[turned, ::-1]
+    return scan, kept

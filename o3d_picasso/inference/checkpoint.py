@@ -70,6 +70,7 @@ def load(path: str | Path, device: torch.device | str | None = None) -> Segmente
             " its file first, or give it as --network FILE. If not, upgrade o3d-picasso"
         )
     model = options.parse(find_model(name), checkpoint["settings"], f"{path}: model")
+    model = model.for_rooms(lambda: _are_room_sized(model.scan_size))
     with torch.random.fork_rng([]):  # building draws weights, which must not move the caller's seed
         segmenter = Segmenter(model, checkpoint["class_names"])
     segmenter.trained_on = checkpoint.get("trained_on")
@@ -79,3 +80,9 @@ def load(path: str | Path, device: torch.device | str | None = None) -> Segmente
         raise InputError(f"the weights in {path} do not fit its own settings: {error}") from None
     segmenter.network.to(device or choose_device(None)).eval()
     return segmenter
+
+
+def _are_room_sized(scan_size: tuple[float, float] | None) -> bool:
+    """An early checkpoint says nothing else of what kind of scan it was trained on."""
+    narrowest, tallest = scan_size or (0, 0)
+    return 1.8 <= tallest <= 8 and narrowest <= 20

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from jaxtyping import Float32, Float64, Int32
 
+from o3d_picasso.data.pose import Pose
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference.geometry import Geometry, as_scan, to_boxes, to_geometry
 from o3d_picasso.inference.scores import ClassScores
@@ -19,17 +20,18 @@ from o3d_picasso.io.ply import is_prediction
 
 @dataclass(eq=False)
 class Result:
-    """Predictions for a scan's own vertices, in its own order. A vertex that is not finite has -1."""
+    """Predictions for a scan's own vertices, in its own order. A stray vertex has -1."""
 
     class_names: tuple[str, ...]
     labels: Int32[np.ndarray, "N"]
     class_scores: ClassScores | None = None  # without them, the labels count as certain
-    face_labels: Int32[np.ndarray, "M"] | None = None  # from a model without instances
+    face_labels: Int32[np.ndarray, "M"] | None = None
     instances: Int32[np.ndarray, "N"] | None = None  # -1 outside them
     instance_labels: Int32[np.ndarray, "P"] | None = None
     confidences: Float32[np.ndarray, "P"] | None = None
     boxes: Float64[np.ndarray, "P 2 3"] | None = None  # lowest and highest corner
     scan: Scan | None = field(default=None, repr=False)  # that which was labelled
+    pose: Pose | None = None  # how a model of rooms took it to stand
 
     @cached_property
     def scores(self) -> Float32[np.ndarray, "N classes"]:
@@ -48,10 +50,12 @@ class Result:
             sure = self.class_scores.of(self.labels)
         if self.instances is not None and self.confidences is not None:
             sure[self.instances >= 0] = self.confidences[self.instances[self.instances >= 0]]
+        if (pose := self.pose) and pose.is_room:
+            scan = replace(scan, up=pose.up, unit=pose.unit, notes=scan.notes | pose.notes())
         return replace(
             scan,
             labels=self.labels,
-            face_labels=None if scan.face_labels is None else self.face_labels,
+            face_labels=self.face_labels if len(scan.triangles) else None,
             instances=self.instances,
             confidences=sure,
             class_names=self.class_names,

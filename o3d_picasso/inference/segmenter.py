@@ -12,20 +12,21 @@ from o3d_picasso.console import warn
 from o3d_picasso.data import Prepared, collate, vary
 from o3d_picasso.data.fingerprints import Fingerprint
 from o3d_picasso.data.frames import extent
+from o3d_picasso.data.pose import Pose, find_pose
+from o3d_picasso.data.prepare import MEMORY
 from o3d_picasso.errors import InputError
+from o3d_picasso.inference.faces import face_labels
 from o3d_picasso.inference.geometry import Geometry, as_scan
 from o3d_picasso.inference.result import Result
 from o3d_picasso.inference.scores import WHOLE, ClassScores
 from o3d_picasso.inference.tiles import stitch, tiles_of
 from o3d_picasso.io import Scan
-from o3d_picasso.io.scan import UNITS
 from o3d_picasso.models import InstanceModel, Instances, Model, Prediction
 from o3d_picasso.nn import Batch
 
-MEMORY = 1.5  # gigabytes for the network's work on one tile
+MIN_CONFIDENCE = 0.5
 ABSURD = 8  # times the size of any training scan
 SCORE_BYTES = 16  # for each vertex and class of a tile: its logits, and their copies
-SCORES_AT_ONCE = 2**22
 
 
 class Segmenter:
@@ -41,36 +42,48 @@ class Segmenter:
         scan: Scan | str | PathLike[str] | Float[np.ndarray, "N 3"] | Geometry,
         votes: int = 1,
         memory: float = MEMORY,
+        min_confidence: float = MIN_CONFIDENCE,
     ) -> Result:
-        """Labels a scan's own vertices.
+        """Labels a scan's own vertices. A model of rooms first stands the scan up.
 
         Args:
             scan: A `Scan`, a file, an array of points, or an Open3D mesh or cloud.
             votes: How many views of it to average. The first is the scan as it is.
             memory: Gigabytes for the network. A scan that needs more is cut into overlapping tiles.
+            min_confidence: Objects that the model is less sure of are left out. Give 0 to score AP.
         """
+        if votes < 1 or not memory > 0:
+            raise InputError(f"votes and memory must be positive, not {votes} and {memory}")
+        if not 0 <= min_confidence <= 1:
+            raise InputError(f"min_confidence must be from 0 to 1, not {min_confidence}")
         scan = as_scan(scan)
         colors = scan.colors if self.model.uses_color else None
         bare = replace(
             scan, colors=colors, labels=None, face_labels=None, instances=None, confidences=None
         )
-        return self.predict_prepared(scan, self.prepared(bare), votes, memory)
+        prepared = self.prepared(bare, memory)
+        return self.predict_prepared(scan, prepared, votes, memory, min_confidence)
 
-    def prepared(self, scan: Scan) -> Prepared:
+    def prepared(self, scan: Scan, memory: float = MEMORY) -> Prepared:
         """Checks that the model suits `scan`, and prepares it."""
-        self.model.check_colors(scan.name, scan.colors is not None)
-        if self.model.scan_size and self.model.prepare.frame != "shape":
-            _check_size(scan, *self.model.scan_size)
-        return self.model.preparer()(scan)
+        model = self.model
+        model.check_colors(scan.name, scan.colors is not None)
+        pose = find_pose(scan) if model.prepare.upright else None
+        if model.scan_size and model.prepare.frame != "shape" and not (pose and pose.is_room):
+            _check_size(scan, *model.scan_size)
+        return model.preparer()(scan, pose, max(memory, MEMORY / 4))
 
     @torch.no_grad()
     def predict_prepared(
-        self, scan: Scan, prepared: Prepared, votes: int = 1, memory: float = MEMORY
+        self,
+        scan: Scan,
+        prepared: Prepared,
+        votes: int = 1,
+        memory: float = MEMORY,
+        min_confidence: float = 0.0,
     ) -> Result:
         """`predict`, for a scan that has been prepared already."""
         model = self.model
-        if votes < 1 or not memory > 0:
-            raise InputError(f"votes and memory must be positive, not {votes} and {memory}")
         if votes > 1 and model.task == "instances":
             raise InputError(f"{model.name} takes one view of a scan: votes must be 1")
         self.network.eval()
@@ -79,6 +92,7 @@ class Segmenter:
             prepared.scan,
             lambda part: whole or self.bytes_for(part) <= memory * 1e9,
             model.tile_overlap,
+            prepared.storeys,
         )
         scores = ClassScores.empty(len(prepared.scan.points), len(self.class_names))
         rng, parts = np.random.default_rng(0), []
@@ -90,13 +104,13 @@ class Segmenter:
             if instances is not None:
                 parts.append((tile.index, tile.core, instances))
 
-        scores = scores.shared_by(prepared.source)
-        result = Result(self.class_names, scores.labels(), scores, scan=scan)
+        shared = scores.shared_by(prepared.source)
+        result = Result(self.class_names, shared.labels(), shared, scan=scan, pose=prepared.pose)
         if isinstance(model, InstanceModel):
             found = stitch(parts) if len(parts) > 1 else parts[0][2]
-            _add_instances(result, _carried(found, prepared, model.smallest_instance), scan)
-        else:
-            result.face_labels = _face_labels(scan, result.labels, scores)
+            found = _carried(found, prepared, model.smallest_instance)
+            _add_instances(result, found, scan, min_confidence)
+        result.face_labels = face_labels(scan, result.labels, scores, prepared)
         return result
 
     def bytes_for(self, scan: Scan) -> float:
@@ -116,19 +130,6 @@ class Segmenter:
         return Prediction(logits.div_(votes), instances)
 
 
-def _face_labels(
-    scan: Scan, labels: Int32[np.ndarray, "N"], scores: ClassScores
-) -> Int32[np.ndarray, "M"]:
-    """A face takes the best of its corners' summed logits, which matters only where they differ."""
-    a, b, c = (labels.take(corner) for corner in scan.triangles.T)
-    face_labels = np.minimum(np.minimum(a, b), c)
-    mixed = np.flatnonzero(((a != b) | (a != c)) & (face_labels >= 0))
-    for faces in np.array_split(mixed, 1 + len(mixed) * scores.class_count // SCORES_AT_ONCE):
-        a, b, c = (scores.log_rows(corner) for corner in scan.triangles[faces].T)
-        face_labels[faces] = (a + b + c).argmax(1)
-    return face_labels
-
-
 def _carried(found: Instances, prepared: Prepared, smallest: int) -> Instances:
     """The large enough instances, on the original vertices, from the most confident down."""
     large = found.sizes >= smallest
@@ -137,27 +138,22 @@ def _carried(found: Instances, prepared: Prepared, smallest: int) -> Instances:
     return found.select(order[(large & (found.sizes > 0))[order]])
 
 
-def _add_instances(result: Result, found: Instances, scan: Scan) -> None:
-    """An instance's vertices all take its class."""
-    result.instances, result.instance_labels = found.of_vertex, found.labels
-    result.confidences, result.boxes = found.confidences, scan.boxes(found.of_vertex)
+def _add_instances(result: Result, found: Instances, scan: Scan, min_confidence: float) -> None:
+    """An instance's vertices all take its class, even if it is too doubtful to be listed."""
     inside = found.of_vertex >= 0
     result.labels[inside] = found.labels[found.of_vertex[inside]]
+    found = found.select(np.flatnonzero(found.confidences >= min_confidence))
+    result.instances, result.instance_labels = found.of_vertex, found.labels
+    result.confidences, result.boxes = found.confidences, scan.boxes(found.of_vertex)
 
 
 def _check_size(scan: Scan, narrowest: float, tallest: float) -> None:
     x, y, z = sides = extent(scan)
     seen = f"{scan.name} measures {x:.3g} x {y:.3g} x {z:.3g} m"
     if z > ABSURD * max(tallest, narrowest):
-        fitting = [
-            name for name, unit in UNITS.items() if z / (scan.unit or 1) * unit <= 2 * tallest
-        ]
-        guess = (
-            f"If it is in {fitting[0]}, give --units {fitting[0]}" if fitting else "Check --units"
-        )
         raise InputError(
             f"{seen}, but the model was trained on scans up to {tallest:.3g} m high."
-            f" {guess} (cm, mm, ft or in); if z is not up, give --up"
+            " Give its --units (cm, mm, ft or in), and its --up if that is not z"
         )
     if sides.max() < narrowest / ABSURD and len(scan.points) > 1000:
         raise InputError(

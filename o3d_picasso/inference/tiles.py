@@ -21,10 +21,18 @@ class Tile:
     core: Bool[np.ndarray, "K"]  # those that it answers for; every vertex is in one tile's core
 
 
-def tiles_of(scan: Scan, fits: Callable[[Scan], bool], overlap: float) -> Iterator[Tile]:
-    """A scan that fits is its own tile. Others are centred in x and y, like rooms of their own."""
+def tiles_of(
+    scan: Scan,
+    fits: Callable[[Scan], bool],
+    overlap: float,
+    storeys: Int[np.ndarray, "N"] | None = None,
+) -> Iterator[Tile]:
+    """One storey that fits is its own tile. Others are centred in x and y, like rooms of their own."""
     count = len(scan.points)
     pending = [Tile(scan, np.arange(count), np.ones(count, bool))]
+    if storeys is not None:
+        masks = (storeys == storey for storey in np.unique(storeys))
+        pending = [Tile(scan.select(own), np.flatnonzero(own), own[own]) for own in masks]
     while pending:
         tile = pending.pop()
         if len(tile.index) > FEWEST_VERTICES and tile.core.sum() > 1 and not fits(tile.scan):

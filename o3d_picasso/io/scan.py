@@ -207,6 +207,13 @@ class Scan:
             )
         return np.ascontiguousarray(column, column.dtype.newbyteorder("="))
 
+    def with_faces(self, which: Bool[np.ndarray, "M"] | Int[np.ndarray, "K"]) -> "Scan":
+        """All the vertices, with only these faces."""
+        if self.faces is None:
+            return replace(self)
+        labels = None if self.face_labels is None else self.face_labels[which]
+        return replace(self, faces=self.faces[which], face_labels=labels)
+
     def _checked(self, key: str, dtype: Any, *shape: int | None) -> Any:
         if getattr(self, key) is None:
             return None

@@ -1,7 +1,7 @@
 """The protocol through which training and inference use any model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar, Self
 
@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from o3d_picasso import registry
 from o3d_picasso.data import AugmentationSettings, PreparationSettings, Prepared, prepare
+from o3d_picasso.data.pose import Pose
+from o3d_picasso.data.prepare import MEMORY
 from o3d_picasso.data.summary import Summary
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
@@ -28,8 +30,8 @@ class Preparer:
     attributes: tuple[str, ...]
     needs_faces: bool
 
-    def __call__(self, scan: Scan) -> Prepared:
-        prepared = prepare(scan, self.settings, self.needs_faces, self.attributes)
+    def __call__(self, scan: Scan, pose: Pose | None = None, memory: float = MEMORY) -> Prepared:
+        prepared = prepare(scan, self.settings, self.needs_faces, self.attributes, pose, memory)
         if self.needs_faces and len(scan.triangles) and not len(prepared.scan.triangles):
             raise InputError(
                 f"{scan.name} has no faces left at model.prepare.voxel_size"
@@ -101,6 +103,13 @@ class Model(NetworkSettings, ABC):
             )
             model = replace(model, class_weights=tuple(weights.round(3).tolist()))
         return model
+
+    def for_rooms(self, are_rooms: Callable[[], bool]) -> Self:
+        """The same model, with `prepare.upright` settled, by `are_rooms` if need be."""
+        if self.prepare.upright is not None:
+            return self
+        upright = self.prepare.may_be_rooms and are_rooms()
+        return replace(self, prepare=replace(self.prepare, upright=upright))
 
     def check_colors(self, name: str, coloured: bool) -> None:
         if self.uses_color and not coloured:

@@ -6,6 +6,8 @@ from typing import Self
 
 from o3d_picasso.console import warn
 from o3d_picasso.data import Prepared
+from o3d_picasso.data.pose import Pose
+from o3d_picasso.data.prepare import MEMORY
 from o3d_picasso.data.signatures import eigenbasis, heat_signatures
 from o3d_picasso.data.summary import Summary
 from o3d_picasso.errors import InputError
@@ -17,8 +19,8 @@ from o3d_picasso.nn import PicassoNet, PicassoSettings
 class SignaturePreparer(Preparer):
     """Adds heat kernel signatures."""
 
-    def __call__(self, scan: Scan) -> Prepared:
-        prepared = super().__call__(scan)
+    def __call__(self, scan: Scan, pose: Pose | None = None, memory: float = MEMORY) -> Prepared:
+        prepared = super().__call__(scan, pose, memory)
         prepared.scan.basis = eigenbasis(prepared.scan)
         prepared.scan.signatures = heat_signatures(prepared.scan, prepared.scan.basis)
         return prepared

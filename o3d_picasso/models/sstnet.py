@@ -11,6 +11,8 @@ from pydantic import Field, NonNegativeFloat, PositiveInt
 from o3d_picasso import ops
 from o3d_picasso.console import warn
 from o3d_picasso.data import PreparationSettings, Prepared
+from o3d_picasso.data.pose import Pose
+from o3d_picasso.data.prepare import MEMORY
 from o3d_picasso.data.summary import Summary
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
@@ -34,12 +36,12 @@ class SuperpointPreparer(Preparer):
 
     superpoints: SuperpointSettings
 
-    def __call__(self, scan: Scan) -> Prepared:
+    def __call__(self, scan: Scan, pose: Pose | None = None, memory: float = MEMORY) -> Prepared:
         if scan.face_labels is not None and scan.labels is None:
             raise InputError(
                 f"{scan.name} has its labels on faces, but SSTNet needs them on vertices"
             )
-        prepared = super().__call__(scan)
+        prepared = super().__call__(scan, pose, memory)
         ready, how = prepared.scan, self.superpoints
         if how.source == "file" and ready.superpoints is None:
             raise InputError(
@@ -106,7 +108,11 @@ def _instances(output: Output) -> Instances:
     if proposals is None:
         return Instances(of_vertex, of_vertex[:0], np.empty(0, np.float32))
     of_vertex[proposals.points.cpu().numpy()] = proposals.proposal.cpu().numpy()
-    found = Instances(
-        of_vertex, proposals.labels.int().cpu().numpy(), proposals.confidences.cpu().numpy()
-    )
+    confidences = proposals.confidences
+    if proposals.score_logits is not None:
+        # ScoreNet judges only the outline, and an object is right only if its class is too.
+        sure = output.scores[proposals.points, proposals.labels[proposals.proposal]]
+        members = ops.graph.group_by(proposals.proposal, len(confidences))
+        confidences = confidences * ops.neighbour_pool(sure[:, None], members, "mean")[:, 0]
+    found = Instances(of_vertex, proposals.labels.int().cpu().numpy(), confidences.cpu().numpy())
     return found.select(np.flatnonzero(output.foreground[proposals.labels].cpu().numpy()))

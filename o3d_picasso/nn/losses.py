@@ -1,7 +1,7 @@
 """The loss of any network that gives each vertex a class."""
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int64
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
@@ -35,3 +35,12 @@ def class_loss(
         label_smoothing=label_smoothing,
     ).sum()
     return total / (class_weights[truth] * (truth >= 0)).sum().clamp(min=1e-9)
+
+
+def iou_loss(logits: Float[Tensor, "N classes"], labels: Int64[Tensor, "N"]) -> Tensor:
+    """One minus the soft IoU, averaged over the classes that `labels` hold. -1 is no label."""
+    truth = labels == torch.arange(logits.shape[1], device=labels.device)[:, None]
+    scores = logits.T.softmax(0) * (labels >= 0)
+    common, counts = (scores * truth).sum(1), truth.sum(1)
+    iou = common / (scores.sum(1) + counts - common + 1)
+    return ((1 - iou) * (counts > 0)).sum() / (counts > 0).sum().clamp(min=1)

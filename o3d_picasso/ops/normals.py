@@ -20,10 +20,11 @@ def plane_normals(near: Neighbours) -> Float[Tensor, "Q 3"]:
     return normals
 
 
-def cloud_normals(near: Neighbours, room: bool = False) -> Float[Tensor, "N 3"]:
+def cloud_normals(near: Neighbours, heights: Float[Tensor, "N"] | None = None) -> Float[Tensor, "N 3"]:
     """Consistent within each connected piece, which faces a point high in the middle of the scan.
 
-    In a `room`, level surfaces face eye height, and the pieces that they touch follow them.
+    Given `heights` above a floor, level surfaces face eye height, and the pieces that they touch
+    follow them.
     """
     points, normals = near.points, plane_normals(near)
     if not len(points):
@@ -32,8 +33,8 @@ def cloud_normals(near: Neighbours, room: bool = False) -> Float[Tensor, "N 3"]:
     points, normals = points.cpu(), normals.cpu()
     parent, size = singletons(edges, len(points))
     root, anchor = torch.empty_like(parent), -1
-    if room:
-        heights = points[:, 2] - points[:, 2].kthvalue(1 + len(points) // 200).values
+    if heights is not None:
+        heights = heights.cpu()
         side = (heights < SEEN_FROM_ABOVE).float() - (heights > SEEN_FROM_BELOW).float()
         known = ((normals[:, 2] * side).abs() > LEVEL).nonzero()[:, 0]
         if len(known):  # they start as one set, too large ever to be turned

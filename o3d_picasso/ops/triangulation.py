@@ -14,10 +14,11 @@ NEIGHBOURS = 16
 SPARSEST = 6  # times the usual neighbourhood's radius: points farther apart are strays
 
 
-def triangulate(points: Float[Tensor, "N 3"], *, room: bool = True) -> Int32[Tensor, "M 3"]:
+def triangulate(points: Float[Tensor, "N 3"], *, room: bool = True, heights: Float[Tensor, "N"] | None = None) -> Int32[Tensor, "M 3"]:
     """Triangles between nearby points of one scan, wound consistently.
 
-    A `room` is in metres with z up, and its triangles face its inside.
+    A `room` is in metres with z up, and its triangles face its inside. `heights` are above
+    the floor, which is otherwise taken to be the lowest surface.
 
     Gaps stay holes, a stray point gets no triangle, and creases may be slightly non-manifold.
     """
@@ -27,7 +28,9 @@ def triangulate(points: Float[Tensor, "N 3"], *, room: bool = True) -> Int32[Ten
     if count < 3:
         return indices(points, 0, 3)
     near = knn_search(points, NEIGHBOURS + 1)
-    normals = cloud_normals(near, room)
+    if room and heights is None:
+        heights = points[:, 2] - points[:, 2].kthvalue(1 + count // 200).values
+    normals = cloud_normals(near, heights)
     # A small cloud's rows are padded with the point itself, which spares a build for each size.
     found = near.sources.view(count, -1)
     neighbours = found[:, :1].repeat(1, NEIGHBOURS)

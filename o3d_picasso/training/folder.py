@@ -50,6 +50,8 @@ def earlier_state(logs: Path, identity: dict[str, Any], kind: type[Model]) -> di
     # Reading the settings back gives those added since the run started their defaults.
     earlier = state.get("run", {})
     earlier["model"] = options.plain(options.parse(kind, state["settings"], "model"))
+    if earlier["model"]["prepare"]["upright"] is None:
+        earlier["model"]["prepare"]["upright"] = identity["model"]["prepare"]["upright"]
     earlier["pipeline"] = decisive(
         options.parse(TrainingSettings, earlier.get("pipeline", {}), "pipeline")
     )

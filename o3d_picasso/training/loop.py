@@ -22,7 +22,7 @@ from o3d_picasso.inference import Segmenter, checkpoint
 from o3d_picasso.nn import Batch
 from o3d_picasso.training.display import headline, progress_bar
 from o3d_picasso.training.folder import checkpoint_path, deferred_signals, earlier_state
-from o3d_picasso.training.optimizer import build_optimizer
+from o3d_picasso.training.optimizer import build_optimizer, rate_factor
 from o3d_picasso.training.ranks import Ranks
 from o3d_picasso.training.settings import TrainingSettings, decisive
 from o3d_picasso.training.step import Stepper
@@ -59,7 +59,7 @@ class Trainer:
         self.segmenter, self.settings, self.samples = segmenter, settings, samples
         self.network, self.logs, self.ranks = self.segmenter.network, logs, ranks
         self.optimizer, self.scheduler = build_optimizer(self.network, settings)
-        self.stepper = Stepper(segmenter, self.optimizer, ranks, settings.precision)
+        self.stepper = Stepper(segmenter, self.optimizer, ranks, settings.precision, settings.clip_norm)
         self.identity = {
             "model": options.plain(segmenter.model),
             "pipeline": decisive(settings),
@@ -125,6 +125,9 @@ class Trainer:
     def _take(self, step: Step, steps: int, batches: Iterator[Batch]) -> None:
         at, own = self.at, self.ranks.share(step)
         progress = (at.epoch + at.step / steps) / self.settings.max_epoch
+        for group in self.optimizer.param_groups:
+            factor = rate_factor(self.settings, at.epoch + at.step / steps)
+            group["lr"] = self.settings.learning_rate * factor
         losses = self.stepper.step(self._seeded(islice(batches, len(own))), len(step), progress)
         at.step += 1
         at.skipped = at.skipped + 1 if losses is None else 0

@@ -65,4 +65,4 @@ class ModelState:
         if stored["model"] != self.kind.name:
             raise InputError(f"{path} holds {stored['model']}, not {self.kind.name}")
         kept = {key: value for key, value in stored["settings"].items() if key not in FROM_THE_DATA}
-        return {"attributes": [], **kept}
+        return options.merged({"attributes": [], **kept}, {"prepare": {"upright": None}})

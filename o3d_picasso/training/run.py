@@ -16,6 +16,7 @@ from o3d_picasso.data.datasets import ScanDataset
 from o3d_picasso.data.fingerprints import KnownScans, fingerprint_of
 from o3d_picasso.data.labels import matching_labels, renumbered
 from o3d_picasso.data.loader import Samples
+from o3d_picasso.data.pose import are_rooms
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference import Result, Segmenter
 from o3d_picasso.inference.device import choose_device
@@ -32,6 +33,8 @@ from o3d_picasso.training.scoring import SCORERS, SemanticScorer
 from o3d_picasso.training.settings import TrainingSettings
 from o3d_picasso.training.splits import PreparedSplit
 from o3d_picasso.training.transfer import transfer
+
+JUDGED = 7  # training scans, to tell whether the data set is of rooms
 
 # Takes TensorBoard's writer, a scan's name, the scan, its result and the epoch.
 Illustrator = Callable[[Any, str, Scan, Result, int], None]
@@ -78,7 +81,7 @@ class Run:
         """Trains from scratch or from `ckpt_path`, or continues the run in the log folder."""
         self.logs.mkdir(parents=True, exist_ok=True)
         with owning(self.logs) if self.ranks.leads else nullcontext():
-            model = self.model.model(self.dataset.attributes)
+            model = self.model.model(self.dataset.attributes).for_rooms(self._trains_on_rooms)
             training = self._prepared(model, self._paths("train"), "training")
             validation = self._prepared(model, self.dataset.split("val"), "validation")
             segmenter = self._untrained(model, training, validation)
@@ -93,6 +96,9 @@ class Run:
             sizes, repeats = [scan.size for scan in training.summaries], self.settings.repeats
             samples = Samples(training.entries * repeats, sizes * repeats, model.augment, self.seed)
             show_classes(segmenter, training.summaries)
+            for scan in training.summaries + validation.summaries:
+                if scan.stood_up:
+                    say(f"{scan.name} is taken to be {scan.stood_up}.")
             trainer = Trainer(segmenter, self.settings, samples, self.logs, self.ranks, origin)
             weights = sum(parameter.numel() for parameter in segmenter.network.parameters())
             where = self._where(self.ranks)
@@ -119,7 +125,7 @@ class Run:
 
         def predict(index: int, scan: Scan) -> Result:
             check_unseen(seen, scan.name, fingerprint_of(scan), "test")
-            result = segmenter.predict(scan, self.settings.votes)
+            result = segmenter.predict(scan, self.settings.votes, min_confidence=0)
             result.save(targets[index], force=self.settings.force)
             dataset.keep(paths[index], result)
             return result
@@ -163,6 +169,10 @@ class Run:
             show_scores(scores)
             say(f"Scores: {folder / 'metrics.json'}")
         return scores
+
+    def _trains_on_rooms(self) -> bool:
+        paths = self._paths("train")
+        return are_rooms(map(self.dataset.checked, paths[:: -(-len(paths) // JUDGED)]))
 
     def _prepared(self, model: Model, paths: Sequence[Path], title: str) -> PreparedSplit:
         split = PreparedSplit(self.dataset, paths, model.preparer())

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from o3d_picasso import options
+from o3d_picasso.nn.settings import Fraction
 
 # Options that leave the weights as they are, and so may change when a run continues.
 INCIDENTAL = ("main_log_dir", "num_workers", "val_every", "save_minutes", "votes", "force")
@@ -18,8 +19,11 @@ class TrainingSettings:
     max_epoch: PositiveInt = 100
     learning_rate: PositiveFloat = 1e-3
     weight_decay: NonNegativeFloat = 0.0
-    schedule: Literal["cosine", "exponential", "polynomial"] = "cosine"
+    schedule: Literal["cosine", "exponential", "polynomial", "linear"] = "cosine"
     scheduler_gamma: PositiveFloat = 0.98  # for each epoch of the exponential schedule
+    warmup: Fraction = 0.0  # the share of training over which the learning rate rises
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    clip_norm: PositiveFloat | None = None  # of the whole gradient
     repeats: PositiveInt = 1
     batch_size: PositiveInt = 4
     batch_vertices: PositiveInt | None = None

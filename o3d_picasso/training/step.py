@@ -23,10 +23,10 @@ class Stepper:
     """
 
     def __init__(
-        self, segmenter: Segmenter, optimizer: torch.optim.Optimizer, ranks: Ranks, precision: str
+        self, segmenter: Segmenter, optimizer: torch.optim.Optimizer, ranks: Ranks, precision: str, clip_norm: float | None = None
     ) -> None:
         self.model, self.network = segmenter.model, segmenter.network
-        self.optimizer, self.ranks = optimizer, ranks
+        self.optimizer, self.ranks, self.clip_norm = optimizer, ranks, clip_norm
         self.parameters = list(self.network.parameters())
         self.device, self.mixed = self.parameters[0].device, precision == "bfloat16"
         self.statistics = list(self.network.buffers())
@@ -45,10 +45,13 @@ class Stepper:
         overall = values.sum()
         if self.ranks.count > 1:
             self._share_gradients(overall)
-        *terms, _, size = torch.cat([values, (overall + self._gradient_norm())[None]]).tolist()
+        norm = self._gradient_norm()
+        *terms, _, size = torch.cat([values, (overall + norm)[None]]).tolist()
         if not abs(size) < torch.inf:
             _copy(self.statistics, self.saved)
             return None
+        if self.clip_norm:
+            torch.nn.utils.clip_grads_with_norm_(self.parameters, self.clip_norm, norm)
         self.optimizer.step()
         return dict(zip(losses, terms, strict=True))
 

@@ -1,5 +1,6 @@
 """Stands a scan of rooms up: finds its up axis, its tilt, its unit and each storey's floor."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import torch
 from jaxtyping import Float, Float64, Int
 
-from o3d_picasso.data.pose.floors import THICKNESS, find_floors, floor_normal
+from o3d_picasso.data.pose.floors import THICKNESS, find_floors, flatness, floor_normal
 from o3d_picasso.data.pose.judge import profile, trained_judge, ways_up
 from o3d_picasso.data.pose.surfels import Surfels
 from o3d_picasso.data.strays import without_strays
@@ -21,7 +22,7 @@ UNIT_PRIORS = {"m": 0.85, "mm": 0.05, "cm": 0.04, "ft": 0.04, "in": 0.02}
 TILTED, NO_ROOM = 0.1, 0.003
 # The least probabilities at which a scan is taken as it is, and at which it is changed.
 PLAUSIBLE, CONVINCING = 0.1, 0.7
-LEAST_TILT = 1.0  # degrees
+LEAST_TILT, FLATTER = 0.7, 1.2  # degrees, and how much a tilt must flatten the level surfaces
 UNDER_FLOOR = 0.12  # metres below a floor that still belong to its storey
 
 # The rotation that turns each axis up.
@@ -57,6 +58,15 @@ class Pose:
         """The storey of each of the `upright` points, counted from 0."""
         return np.searchsorted(np.subtract(self.floors[1:], UNDER_FLOOR), upright[:, 2])
 
+    def heights(self, upright: Float[np.ndarray, "N 3"]) -> Float[np.ndarray, "N"]:
+        """Of each of the `upright` points, above the floor of its storey."""
+        return upright[:, 2] - np.array(self.floors, upright.dtype).take(self.storeys(upright))
+
+    def changes(self, scan: Scan) -> bool:
+        """Whether standing `scan` up does more to it than was stated."""
+        stated = scan.up or "z", scan.unit or 1.0
+        return (self.up, self.unit) != stated or self.tilt > 0 or len(self.floors) > 1
+
     def notes(self) -> dict[str, Any]:
         """What a saved result records besides `up` and `unit`."""
         vertical = self.rotation[2].round(6).tolist()
@@ -85,12 +95,24 @@ def find_pose(scan: Scan) -> Pose:
     if pose.is_room:
         vertical = floor_normal(surfels.turned(pose.rotation, pose.unit)) @ pose.rotation
         pose = replace(pose, vertical=tuple((TURNS[pose.up] @ vertical).tolist()))
-        if pose.tilt < LEAST_TILT:
-            pose = Pose(pose.up, pose.unit)
+        square = Pose(pose.up, pose.unit)
+        tilted, untilted = (flatness(surfels.turned(p.rotation, p.unit)) for p in (pose, square))
+        if pose.tilt < LEAST_TILT or tilted < FLATTER * untilted:
+            pose = square
     floors = find_floors(surfels.turned(pose.rotation, pose.unit))
     heights = scan.points @ (pose.unit * pose.rotation[2])
     floors = [_settled(floor, heights) for floor in (floors if pose.is_room else floors[:1])]
     return replace(pose, floors=tuple(floors))
+
+
+def are_rooms(scans: Iterable[Scan]) -> bool:
+    """Whether most of `scans` are of rooms, and not of table tops, shapes or streets."""
+    verdicts = []
+    for scan in scans:
+        scan = without_strays(scan)[0]
+        *rooms, _ = _weighed(scan, Surfels.of(scan))[1]
+        verdicts.append(max(rooms, default=-np.inf) > 0)
+    return bool(np.mean(verdicts) > 0.5)
 
 
 def _likeliest(scan: Scan, surfels: Surfels) -> Pose:

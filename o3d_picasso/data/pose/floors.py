@@ -41,6 +41,12 @@ def floor_normal(surfels: Surfels) -> Float[np.ndarray, "3"]:
     return np.append(-slope, 1) / np.sqrt(1 + slope @ slope)
 
 
+def flatness(surfels: Surfels) -> int:
+    """How many pairs of level surfels lie at one height. `surfels` are in metres."""
+    levels = np.sort(surfels.points[surfels.is_level, 2])
+    return int((levels.searchsorted(levels + THICKNESS / 2) - np.arange(len(levels))).sum())
+
+
 def find_floors(surfels: Surfels) -> list[float]:
     """The height of each storey's floor, from the lowest up. `surfels` are in metres."""
     heights, is_level = surfels.points[:, 2], surfels.is_level

@@ -23,7 +23,7 @@ from o3d_picasso.nn.layers import (
     Vertex2Facet,
     Vertex2Vertex,
 )
-from o3d_picasso.nn.losses import class_loss
+from o3d_picasso.nn.losses import class_loss, iou_loss
 from o3d_picasso.nn.picassonet.features import FacetFeature, VertexFeature, features_of, width_of
 from o3d_picasso.nn.settings import ClassAxis, Count, Fraction, NetworkSettings, NonNegative
 from o3d_picasso.ops.decimation import Placement
@@ -56,6 +56,7 @@ class PicassoSettings(NetworkSettings):
     placement: Placement = "mean"
     activation: Activation = "relu"
     label_smoothing: Fraction = 0.0
+    iou_weight: NonNegative = 0.0
 
     def __post_init__(self) -> None:
         for key in "strides", "radii", "decoder_widths":
@@ -242,4 +243,7 @@ class PicassoNet(nn.Module):
 
     def losses_of(self, logits: Float[Tensor, "N classes"], batch: Batch) -> dict[str, Tensor]:
         smoothing = self.settings.label_smoothing
-        return {"semantic": class_loss(logits, batch, self.class_weights, smoothing)}
+        terms = {"semantic": class_loss(logits, batch, self.class_weights, smoothing)}
+        if self.settings.iou_weight and batch.labels is not None:
+            terms["iou"] = self.settings.iou_weight * iou_loss(logits, batch.labels)
+        return terms
