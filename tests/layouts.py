@@ -23,6 +23,11 @@ NAMES = {
     "cabinet": ("cabinet", 3, "board"),
     "shelf": ("bookshelf", 10, "bookcase"),
     "clutter": ("trash can", 39, "clutter"),
+    "toilet": ("toilet", 33, "clutter"),
+    "sink": ("sink", 34, "clutter"),
+    "bathtub": ("bathtub", 36, "clutter"),
+    "refrigerator": ("refrigerator", 24, "clutter"),
+    "curtain": ("curtain", 16, "clutter"),
 }
 RAW, NYU40, S3DIS = (np.array([NAMES[name][i] for name in CLASS_NAMES]) for i in range(3))
 SCENES = {

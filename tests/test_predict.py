@@ -29,7 +29,7 @@ both = pytest.mark.parametrize("model", STARTERS)
 
 @cache
 def room():
-    return o3d_picasso.generate_room(4, resolution=0.04)
+    return o3d_picasso.generate_room(2, resolution=0.04)
 
 
 @cache
@@ -110,12 +110,20 @@ def test_other_forms_of_a_scan_get_nearly_the_same_labels(tmp_path, model):
 
 
 @pytest.mark.parametrize(
-    ("factor", "message"),
-    [(1000, "give --units mm"), (100, "give --units cm"), (0.001, "Check --units")],
+    ("factor", "unit", "message"), [(1000, 1.0, "Give its --units"), (0.001, None, "Check --units")]
 )
-def test_a_scan_of_absurd_size_is_refused(factor, message):
+def test_a_scan_of_absurd_size_is_refused(factor, unit, message):
     with pytest.raises(InputError, match=message):
-        load("picassonet").predict(replace(room(), points=factor * room().points))
+        load("picassonet").predict(replace(room(), points=factor * room().points, unit=unit))
+
+
+def test_doubtful_objects_are_left_out_but_keep_their_class():
+    every, listed = load("sstnet").predict(room(), min_confidence=0), plain("sstnet")
+    count = (every.confidences >= 0.5).sum()
+    assert 0 < count == len(listed.confidences) == len(listed.boxes) < len(every.confidences)
+    expected = np.where(every.instances < count, every.instances, -1)
+    np.testing.assert_array_equal(listed.instances, expected)
+    np.testing.assert_array_equal(listed.labels, every.labels)
 
 
 @both

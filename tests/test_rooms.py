@@ -1,12 +1,13 @@
+import zipfile
+
 import numpy as np
 import pytest
-
-pytest.importorskip("open3d")
-
 from layouts import room
 
 from o3d_picasso import GeneratedRooms, generate_room
+from o3d_picasso.errors import InputError
 from o3d_picasso.rooms import CLASS_NAMES
+from o3d_picasso.rooms.library import read_library
 
 
 def test_a_room_depends_on_its_seed_alone():
@@ -18,7 +19,7 @@ def test_a_room_depends_on_its_seed_alone():
 
 def test_rooms_are_seen_from_inside_and_hold_every_class():
     seen = set()
-    for scan in map(room, range(8)):
+    for scan in map(room, range(16)):
         up = scan.area_vectors()[:, 2] / np.linalg.norm(scan.area_vectors(), axis=1).clip(1e-12)
         names = np.array(CLASS_NAMES)[scan.labels]
         assert np.median(up[names[scan.faces[:, 0]] == "floor"]) > 0.95
@@ -35,3 +36,27 @@ def test_the_data_sets_splits_share_no_room():
     rooms = [dataset.get_split("all").get_data(i) for i in range(4)]
     assert len({each["point"].tobytes() for each in rooms}) == 4
     assert [each["faces"] is None for each in rooms] == [False, True, False, False]
+
+
+def test_every_scanner_sees_the_same_floor_and_a_take_is_another_view():
+    scans = {name: generate_room(2, 0.08, name) for name in ("headset", "laser", "camera")}
+    for scan in scans.values():
+        assert np.median(abs(scan.points[scan.labels == 0, 2])) < 0.06
+    assert scans["laser"].faces is None and len(scans["camera"].points) <= 110 * 146
+    other = generate_room(2, 0.08, "camera", take=1)
+    assert not np.array_equal(other.labels, scans["camera"].labels)
+
+
+def test_a_librarys_model_is_turned_and_scaled_to_its_listed_size(tmp_path):
+    member = "blendswap-cc-0/armchair/armchair.obj"
+    listing = f"model#1=/{member}\nwidth#1=63\ndepth#1=83\nheight#1=103\n"
+    with pytest.raises(InputError, match="sweethome3d-furniture"):
+        read_library(tmp_path)
+    with zipfile.ZipFile(tmp_path / "a.sh3f", "w") as archive:
+        archive.writestr("PluginFurnitureCatalog.properties", listing)
+        # A ramp that rises towards the back, with y up and the front at +z.
+        archive.writestr(member, "v 0 0 1\nv 1 0 1\nv 1 1 0\nv 0 1 0\nf 1 2 3 4\n")
+    (model,) = read_library(tmp_path).models
+    assert model.name == "chair"
+    np.testing.assert_allclose(np.ptp(model.points, axis=0), [0.6, 0.8, 1], atol=0.02)
+    assert model.points[model.points[:, 2].argmax(), 1] == pytest.approx(-0.4, abs=0.02)

@@ -71,7 +71,9 @@ def block(centre, size, rounded=False):
     sides = np.prod(size) / np.asarray(size)
     count = int(min(30 * sides.sum(), 20_000)) + 10
     points = u(-1, 1, (count, 3))
-    points[np.arange(count), rng.choice(3, count, p=sides / sides.sum())] = rng.choice([-1, 1], count)
+    points[np.arange(count), rng.choice(3, count, p=sides / sides.sum())] = rng.choice(
+        [-1, 1], count
+    )
     points /= np.linalg.norm(points, axis=1, keepdims=True) if rounded else 1
     return points * size / 2 + centre
 
@@ -117,7 +119,9 @@ def lone_object():
 def example(table, is_room=True):
     """The six profiles, the right one of them, and its log height."""
     table = rng.permutation(table)[:FEWEST]
-    surfels = Surfels(table[:, :3] * u(0.9, 1.1), table[:, 3:] + rng.normal(0, u(0, 0.08), (len(table), 3)))
+    surfels = Surfels(
+        table[:, :3] * u(0.9, 1.1), table[:, 3:] + rng.normal(0, u(0, 0.08), (len(table), 3))
+    )
     rotations = ways_up(surfels.main_axes())
     profiles, heights = zip(*(profile(surfels.turned(each)) for each in rotations), strict=True)
     right = rotations[:, 2, 2].argmax()
@@ -159,5 +163,7 @@ def train(profiles, answers, log_heights):
 
 
 if __name__ == "__main__":
-    columns = (torch.from_numpy(np.array(each)) for each in zip(*examples(sys.argv[1]), strict=True))
+    columns = (
+        torch.from_numpy(np.array(each)) for each in zip(*examples(sys.argv[1]), strict=True)
+    )
     torch.save(train(*columns).half().state_dict(), WEIGHTS)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from jaxtyping import Float
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from scipy.spatial.transform import Rotation
 
@@ -18,6 +19,7 @@ from o3d_picasso.nn.settings import Fraction
 from o3d_picasso.threads import serial_blas
 
 WAVES = 6  # in a random warp
+RIPPLES = 16
 MODES = 12  # eigenfunctions in a random growth
 REMESHED = 0.2  # the share of samples
 
@@ -35,6 +37,7 @@ class AugmentationSettings:
     inflate: NonNegativeFloat = 0.0
     shift: NonNegativeFloat = 0.0
     jitter: NonNegativeFloat = 0.0
+    ripple: NonNegativeFloat = 0.0
     color_shift: NonNegativeFloat = 0.0
     color_noise: NonNegativeFloat = 0.0
     heat_noise: NonNegativeFloat = 0.0
@@ -82,6 +85,8 @@ def vary(scan: Scan, settings: AugmentationSettings, rng: np.random.Generator) -
     scan.points += rng.normal(0, settings.shift, 3).astype(np.float32)
     if settings.jitter:
         scan.points += settings.jitter * rng.standard_normal(scan.points.shape, np.float32)
+    if settings.ripple:
+        scan.points += settings.ripple * _ripples(scan.points, rng)
     if scan.colors is not None and (settings.color_shift or settings.color_noise):
         shift = rng.uniform(-settings.color_shift, settings.color_shift, 3).astype(np.float32)
         noise = settings.color_noise * rng.standard_normal(scan.colors.shape, np.float32)
@@ -127,6 +132,21 @@ def _deform(scan: Scan, settings: AugmentationSettings, rng: np.random.Generator
     growth = np.maximum(fields[:, 3:], fields[:, 3:] / 3)
     points += settings.warp * fields[:, :3] + settings.inflate * growth * normals
     return replace(scan, points=points.astype(np.float32))
+
+
+def _ripples(
+    points: Float[np.ndarray, "N 3"], rng: np.random.Generator
+) -> Float[np.ndarray, "N 3"]:
+    """A depth sensor's errors in metres: patches of short waves, which often form upright bands."""
+    waves = rng.standard_normal((3, RIPPLES + 1)) * rng.uniform(4, 25, RIPPLES + 1)
+    waves[2] *= rng.random() ** 2
+    waves[:, 0] = rng.standard_normal(3)  # this long one makes the patches
+    phases = rng.uniform(0, 2 * np.pi, RIPPLES + 1).astype(np.float32)
+    fields = np.sin(points @ waves.astype(np.float32) + phases)
+    directions = (
+        rng.normal(0, np.sqrt(2 / RIPPLES), (RIPPLES, 3)) * [1, 1, 0.4] * rng.random() ** 1.5
+    )
+    return (1 + 0.7 * fields[:, :1]) * (fields[:, 1:] @ directions.astype(np.float32))
 
 
 def _crop(scan: Scan, count: int, rng: np.random.Generator) -> Scan:

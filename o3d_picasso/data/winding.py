@@ -36,7 +36,7 @@ def facing_the_air(
     corners[:, 2] = heights.take(scan.triangles[kept, 0])
     side = np.float32(corners[:, 2] < SEEN_FROM_ABOVE) - (corners[:, 2] > SEEN_FROM_BELOW)
     level = side * normals[:, 2] * (np.abs(normals[:, 2]) > 0.9)
-    towards = np.float32([*np.median(corners[:: 1 + len(corners) // 1000, :2], 0), 1.5]) - corners
+    towards = np.median(corners[:: 1 + len(corners) // 1000], 0) - corners
     middle = np.einsum("md,md->m", normals, towards)
     middle /= np.sqrt(np.einsum("md,md->m", towards, towards)) + 1e-9
     cues = level + MIDDLE * middle

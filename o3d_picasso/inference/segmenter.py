@@ -6,13 +6,13 @@ from os import PathLike
 
 import numpy as np
 import torch
-from jaxtyping import Float, Int32
+from jaxtyping import Float
 
 from o3d_picasso.console import warn
 from o3d_picasso.data import Prepared, collate, vary
 from o3d_picasso.data.fingerprints import Fingerprint
 from o3d_picasso.data.frames import extent
-from o3d_picasso.data.pose import Pose, find_pose
+from o3d_picasso.data.pose import find_pose
 from o3d_picasso.data.prepare import MEMORY
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference.faces import face_labels

@@ -20,7 +20,9 @@ def plane_normals(near: Neighbours) -> Float[Tensor, "Q 3"]:
     return normals
 
 
-def cloud_normals(near: Neighbours, heights: Float[Tensor, "N"] | None = None) -> Float[Tensor, "N 3"]:
+def cloud_normals(
+    near: Neighbours, heights: Float[Tensor, "N"] | None = None
+) -> Float[Tensor, "N 3"]:
     """Consistent within each connected piece, which faces a point high in the middle of the scan.
 
     Given `heights` above a floor, level surfaces face eye height, and the pieces that they touch

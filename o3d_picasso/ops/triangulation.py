@@ -14,7 +14,9 @@ NEIGHBOURS = 16
 SPARSEST = 6  # times the usual neighbourhood's radius: points farther apart are strays
 
 
-def triangulate(points: Float[Tensor, "N 3"], *, room: bool = True, heights: Float[Tensor, "N"] | None = None) -> Int32[Tensor, "M 3"]:
+def triangulate(
+    points: Float[Tensor, "N 3"], *, room: bool = True, heights: Float[Tensor, "N"] | None = None
+) -> Int32[Tensor, "M 3"]:
     """Triangles between nearby points of one scan, wound consistently.
 
     A `room` is in metres with z up, and its triangles face its inside. `heights` are above

@@ -170,7 +170,9 @@ def kitchen(room: Room) -> None:
             else:
                 made = fittings.base_unit(rng, width, height)
             width = 2 * made.bounds[1, 0]
-            pose = (*wall.at(x + width / 2, -made.bounds[0, 1]), wall.yaw)
+            pose = beside(
+                (wall.start[0], wall.start[1], wall.yaw), x + width / 2, -made.bounds[0, 1]
+            )
             if not room.put(made, pose):
                 x += 0.1
                 continue

@@ -59,7 +59,9 @@ class Trainer:
         self.segmenter, self.settings, self.samples = segmenter, settings, samples
         self.network, self.logs, self.ranks = self.segmenter.network, logs, ranks
         self.optimizer, self.scheduler = build_optimizer(self.network, settings)
-        self.stepper = Stepper(segmenter, self.optimizer, ranks, settings.precision, settings.clip_norm)
+        self.stepper = Stepper(
+            segmenter, self.optimizer, ranks, settings.precision, settings.clip_norm
+        )
         self.identity = {
             "model": options.plain(segmenter.model),
             "pipeline": decisive(settings),

@@ -54,10 +54,9 @@ def orthogonalised(matrix: Float[Tensor, "A B"]) -> Float[Tensor, "A B"]:
     a, b, c = NEWTON_SCHULZ
     gram = matrix @ matrix.T
     squared_norm = gram.trace() + 1e-20
-    gram, product = gram / squared_norm, None
+    gram, product = gram / squared_norm, torch.diag(torch.ones_like(gram[0]))
     for _ in range(ITERATIONS):
         factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
         factor.diagonal().add_(a)
-        product = factor if product is None else factor @ product
-        gram = factor @ gram @ factor
+        product, gram = factor @ product, factor @ gram @ factor
     return (product / squared_norm.sqrt()) @ matrix

@@ -23,7 +23,12 @@ class Stepper:
     """
 
     def __init__(
-        self, segmenter: Segmenter, optimizer: torch.optim.Optimizer, ranks: Ranks, precision: str, clip_norm: float | None = None
+        self,
+        segmenter: Segmenter,
+        optimizer: torch.optim.Optimizer,
+        ranks: Ranks,
+        precision: str,
+        clip_norm: float | None = None,
     ) -> None:
         self.model, self.network = segmenter.model, segmenter.network
         self.optimizer, self.ranks, self.clip_norm = optimizer, ranks, clip_norm
