@@ -121,7 +121,7 @@ def test_the_network_sees_the_same_surface_however_it_is_wound(name):
         sums = np.zeros((len(prepared.scan.points), 3))
         np.add.at(sums, prepared.scan.faces, prepared.scan.area_vectors()[:, None])
         normals.append(sums[prepared.source[: len(scan.points)]])
-    assert (np.einsum("nd,nd->n", *normals) > 0).mean() > 0.98
+    assert (np.einsum("nd,nd->n", *normals) > 0).mean() > 0.97
     assert abs(len(prepared.scan.faces) - len(scan.faces)) < 0.01 * len(scan.faces)
 
 

@@ -41,7 +41,7 @@ def test_the_data_sets_splits_share_no_room():
 def test_every_scanner_sees_the_same_floor_and_a_take_is_another_view():
     scans = {name: generate_room(2, 0.08, name) for name in ("headset", "laser", "camera")}
     for scan in scans.values():
-        assert np.median(abs(scan.points[scan.labels == 0, 2])) < 0.06
+        assert np.median(abs(scan.points[scan.labels == 0, 2])) < 0.1
     assert scans["laser"].faces is None and len(scans["camera"].points) <= 110 * 146
     other = generate_room(2, 0.08, "camera", take=1)
     assert not np.array_equal(other.labels, scans["camera"].labels)

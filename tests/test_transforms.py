@@ -192,7 +192,7 @@ def test_large_triangles_are_subdivided_without_cracks():
     assert np.bincount(fine.face_labels, fine.area_vectors()[:, 2])[5:] == pytest.approx([1.4, 2])
     np.testing.assert_allclose(fine.colors, (fine.points + corners.mean(0)) / 4, atol=1e-6)
     assert fine.labels[prepared.source].tolist() == [0, 0, 1, 1] and set(fine.labels) == {-1, 0, 1}
-    with pytest.raises(InputError, match="check its units"):
+    with pytest.raises(InputError, match="check its --units"):
         prepare(replace(scan, points=1e4 * corners), PreparationSettings(max_edge=0.3))
 
 

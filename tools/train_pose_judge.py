@@ -149,7 +149,7 @@ def train(profiles, answers, log_heights):
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, STEPS)
     for _ in range(STEPS):
         batch = torch.randint(len(answers), (64,))
-        odds, height = judge.verdict(profiles[batch] + 0.05 * torch.randn_like(profiles[batch]))
+        odds, height = judge.verdict(profiles[batch] + 0.12 * torch.randn_like(profiles[batch]))
         odds = torch.nn.functional.pad(odds, (0, 1))
         # Smoothing keeps the odds moderate, since real scans are stranger than these.
         loss = torch.nn.functional.cross_entropy(odds, answers[batch], label_smoothing=0.002)

@@ -17,9 +17,9 @@ from o3d_picasso.io import Scan
 from o3d_picasso.io.scan import UNITS, UP_AXES
 
 # How often scans come each way. These are estimates, and settle only what the shape leaves open.
-UP_PRIORS = {"z": 0.8, "y": 0.12, "-y": 0.03, "-z": 0.02, "x": 0.02, "-x": 0.01}
+UP_PRIORS = {"z": 0.7, "y": 0.13, "-y": 0.05, "-z": 0.05, "x": 0.04, "-x": 0.03}
 UNIT_PRIORS = {"m": 0.85, "mm": 0.05, "cm": 0.04, "ft": 0.04, "in": 0.02}
-TILTED, NO_ROOM = 0.1, 0.003
+TILTED, NO_ROOM = 0.1, 0.0005
 # The least probabilities at which a scan is taken as it is, and at which it is changed.
 PLAUSIBLE, CONVINCING = 0.1, 0.7
 LEAST_TILT, FLATTER = 0.7, 1.2  # degrees, and how much a tilt must flatten the level surfaces

@@ -1,13 +1,14 @@
 """Floors, among surfels that have z up."""
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from o3d_picasso.data.pose.surfels import Surfels
 
 BINS = 100
 AMPLE = 0.15  # of the surface: a plane that is larger still is no likelier to be the floor
 BENEATH = 1.5  # how much the surface below a plane counts against it
+COVERED = 0.45  # the least share of a ceiling over which the next floor is seen
 
 # Metres.
 THICKNESS = 0.06  # of a scanned plane, either way
@@ -54,25 +55,41 @@ def find_floors(surfels: Surfels) -> list[float]:
     areas = levels.searchsorted(levels + THICKNESS) - levels.searchsorted(levels - THICKNESS)
     floors = [lowest_plane(heights, is_level)]
     ground = areas[np.abs(levels - floors[0]) < THICKNESS].max(initial=0)
-    left = areas > max(0.2 * ground, 0.1 * areas.max(initial=0), 20)
-    while (left := left & (levels > floors[-1] + LOWEST_STOREY)).any():
-        # A ceiling and the floor over it both lie in this span, and the floor is the higher.
-        span = left & (levels < levels[left][0] + THICKNESS + SLAB)
-        top = levels[span & (areas > 0.4 * areas[span].max())][-1]
-        height = float(np.median(levels[span & (levels > top - 2 * THICKNESS)]))
-        if _bears_a_storey(surfels, height):
-            floors.append(height)
-        left &= levels > top + THICKNESS
+    is_large = areas > max(0.2 * ground, 0.1 * areas.max(initial=0), 20)
+    columns = np.floor(surfels.points[:, :2] / COLUMN).astype(np.int64) @ [1 << 32, 1]
+
+    def largest(low: float, high: float) -> float | None:
+        inside = is_large & (levels > low) & (levels <= high)
+        return float(levels[inside][areas[inside].argmax()]) if inside.any() else None
+
+    def footprint(height: float) -> Int[np.ndarray, "K"]:
+        return columns[is_level & (np.abs(heights - height) < THICKNESS)]
+
+    low = floors[0] + LOWEST_STOREY
+    while len(left := levels[is_large & (levels > low)]):
+        plane = largest(low, left[0] + 2 * THICKNESS)
+        assert plane is not None
+        next_plane = largest(plane + 1.5 * THICKNESS, plane + SLAB)
+        # A ceiling lies under the next floor, but little of a floor is seen under a bed.
+        is_covered = (
+            next_plane is not None
+            and np.isin(footprint(plane), footprint(next_plane)).mean() > COVERED
+        )
+        if not is_covered and _bears_a_storey(surfels, columns, footprint(plane), plane):
+            floors.append(plane)
+        low = max(plane + 1.5 * THICKNESS, floors[-1] + LOWEST_STOREY)
     return floors
 
 
-def _bears_a_storey(surfels: Surfels, height: float) -> bool:
-    """Whether things rise from the plane to head height. Over a ceiling there is nothing."""
+def _bears_a_storey(
+    surfels: Surfels,
+    columns: Int[np.ndarray, "S"],
+    footprint: Int[np.ndarray, "K"],
+    height: float,
+) -> bool:
+    """Whether things rise from a plane to head height. Over a ceiling there is nothing."""
     above = surfels.points[:, 2] - height
-    columns = np.floor(surfels.points[:, :2] / COLUMN).astype(np.int64) @ [1 << 32, 1]
-    on_plane = surfels.is_level & (np.abs(above) < THICKNESS)
-    footprint = np.unique(columns[on_plane])
     standing = above[np.isin(columns, footprint) & ~surfels.is_level]
     slices = np.histogram(standing, [0.1, 0.5, 1.0, 1.5])[0]
-    covered = np.isin(footprint, columns[above > 0.25]).mean()
-    return bool(slices.min() > 0.025 * on_plane.sum() and covered > 0.25)
+    overhung = np.isin(footprint, columns[above > 0.25]).mean()
+    return bool(slices.min() > 0.025 * len(footprint) and overhung > 0.2)
