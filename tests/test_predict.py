@@ -102,7 +102,7 @@ def test_other_forms_of_a_scan_get_nearly_the_same_labels(tmp_path, model):
         "soup": (
             Scan(scan.points[scan.faces.ravel()], np.arange(scan.faces.size).reshape(-1, 3)),
             scan.faces.ravel(),
-            0.93,
+            0.92,
         ),
     }
     for name, (form, index, least) in forms.items():

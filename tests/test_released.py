@@ -5,6 +5,7 @@ That release wrote the files in released/: each run's checkpoint when it was sto
 """
 
 import json
+from collections import Counter
 import shutil
 from pathlib import Path
 
@@ -37,16 +38,19 @@ def flat(state):
 
 def test_a_checkpoint_predicts_what_it_did(model):
     result, stored = (
-        o3d_picasso.load(RELEASED / f"{model}.pth").predict(SCAN),
+        o3d_picasso.load(RELEASED / f"{model}.pth").predict(SCAN, min_confidence=0),
         read_scan(RELEASED / f"{model}.ply"),
     )
     assert stored.class_names == result.class_names and len(set(stored.labels)) > 1
     assert (result.labels == stored.labels).mean() > 0.97
-    assert np.abs(result.on().confidences - stored.confidences).mean() < 0.01
+    # An object's confidence has since come to count its class too.
+    outside = slice(None) if stored.instances is None else stored.instances < 0
+    assert np.abs(result.on().confidences - stored.confidences)[outside].mean() < 0.01
     if model == "sstnet":
         listed = json.loads((RELEASED / "sstnet.json").read_text())
-        assert [each["label"] for each in listed] == result.instance_labels.tolist() != []
-        assert (result.instances == stored.instances).mean() > 0.97
+        assert sorted(each["label"] for each in listed) == sorted(result.instance_labels) != []
+        pairs = Counter(zip(result.instances, stored.instances, strict=True))
+        assert sum(n for _, n in pairs.most_common(len(listed) + 1)) > 0.97 * len(stored.instances)
 
 
 def test_a_prediction_opens_and_counts_as_an_earlier_result(model, tmp_path):

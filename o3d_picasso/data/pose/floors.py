@@ -1,5 +1,7 @@
 """Floors, among surfels that have z up."""
 
+from typing import NamedTuple
+
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
@@ -8,12 +10,13 @@ from o3d_picasso.data.pose.surfels import Surfels
 BINS = 100
 AMPLE = 0.15  # of the surface: a plane that is larger still is no likelier to be the floor
 BENEATH = 1.5  # how much the surface below a plane counts against it
+OVERHUNG = 0.2  # the least share of a floor over which something is seen
 COVERED = 0.45  # the least share of a ceiling over which the next floor is seen
 
 # Metres.
 THICKNESS = 0.06  # of a scanned plane, either way
 LOWEST_STOREY = 1.95
-SLAB = 0.6  # the most between a ceiling and the next floor, unless there is a void between them
+SLAB, VOID = 0.6, 1.3  # the most from a ceiling to the next floor, and from a suspended ceiling
 COLUMN = 0.5
 
 
@@ -48,48 +51,48 @@ def flatness(surfels: Surfels) -> int:
     return int((levels.searchsorted(levels + THICKNESS / 2) - np.arange(len(levels))).sum())
 
 
+class Plane(NamedTuple):
+    height: float
+    columns: Int[np.ndarray, "K"]  # of the plan, one for each of its surfels
+
+
 def find_floors(surfels: Surfels) -> list[float]:
     """The height of each storey's floor, from the lowest up. `surfels` are in metres."""
     heights, is_level = surfels.points[:, 2], surfels.is_level
-    levels = np.sort(heights[is_level])
-    areas = levels.searchsorted(levels + THICKNESS) - levels.searchsorted(levels - THICKNESS)
-    floors = [lowest_plane(heights, is_level)]
-    ground = areas[np.abs(levels - floors[0]) < THICKNESS].max(initial=0)
-    is_large = areas > max(0.2 * ground, 0.1 * areas.max(initial=0), 20)
     columns = np.floor(surfels.points[:, :2] / COLUMN).astype(np.int64) @ [1 << 32, 1]
-
-    def largest(low: float, high: float) -> float | None:
-        inside = is_large & (levels > low) & (levels <= high)
-        return float(levels[inside][areas[inside].argmax()]) if inside.any() else None
-
-    def footprint(height: float) -> Int[np.ndarray, "K"]:
-        return columns[is_level & (np.abs(heights - height) < THICKNESS)]
-
-    low = floors[0] + LOWEST_STOREY
-    while len(left := levels[is_large & (levels > low)]):
-        plane = largest(low, left[0] + 2 * THICKNESS)
-        assert plane is not None
-        next_plane = largest(plane + 1.5 * THICKNESS, plane + SLAB)
-        # A ceiling lies under the next floor, but little of a floor is seen under a bed.
-        is_covered = (
-            next_plane is not None
-            and np.isin(footprint(plane), footprint(next_plane)).mean() > COVERED
-        )
-        if not is_covered and _bears_a_storey(surfels, columns, footprint(plane), plane):
-            floors.append(plane)
-        low = max(plane + 1.5 * THICKNESS, floors[-1] + LOWEST_STOREY)
+    floors = [lowest_plane(heights, is_level)]
+    planes = _large_planes(heights[is_level], columns[is_level], floors[0])
+    for plane in planes:
+        above = heights - plane.height
+        # Things rise from a floor to head height, and over a ceiling there is nothing.
+        standing = np.histogram(above[~is_level], [0.1, 0.5, 1.0, 1.5])[0].min()
+        if (
+            plane.height > floors[-1] + LOWEST_STOREY
+            and standing > 0.05 * len(plane.columns)
+            and np.isin(plane.columns, columns[above > 0.25]).mean() > OVERHUNG
+            and not any(_is_ceiling_under(plane, other) for other in planes)
+        ):
+            floors.append(plane.height)
     return floors
 
 
-def _bears_a_storey(
-    surfels: Surfels,
-    columns: Int[np.ndarray, "S"],
-    footprint: Int[np.ndarray, "K"],
-    height: float,
-) -> bool:
-    """Whether things rise from a plane to head height. Over a ceiling there is nothing."""
-    above = surfels.points[:, 2] - height
-    standing = above[np.isin(columns, footprint) & ~surfels.is_level]
-    slices = np.histogram(standing, [0.1, 0.5, 1.0, 1.5])[0]
-    overhung = np.isin(footprint, columns[above > 0.25]).mean()
-    return bool(slices.min() > 0.025 * len(footprint) and overhung > 0.2)
+def _large_planes(
+    heights: Float[np.ndarray, "L"], columns: Int[np.ndarray, "L"], ground: float
+) -> list[Plane]:
+    """Among level surfels, from the lowest up: those large enough for a floor or a ceiling."""
+    levels = np.sort(heights)
+    areas = levels.searchsorted(levels + THICKNESS) - levels.searchsorted(levels - THICKNESS)
+    ground_area = (np.abs(levels - ground) < THICKNESS).sum()
+    least, planes = max(0.2 * ground_area, 0.1 * areas.max(initial=0), 20), []
+    while areas.max(initial=0) > least:
+        height = float(levels[areas.argmax()])
+        planes.append(Plane(height, columns[np.abs(heights - height) < THICKNESS]))
+        areas[np.abs(levels - height) < 2 * THICKNESS] = 0
+    return sorted(planes, key=lambda plane: plane.height)
+
+
+def _is_ceiling_under(plane: Plane, other: Plane) -> bool:
+    """A ceiling lies under the next floor. Little of a floor is seen under beds and tables."""
+    gap, ratio = other.height - plane.height, len(other.columns) / len(plane.columns)
+    is_near = 0 < gap < SLAB or (0 < gap < VOID and ratio > 0.8)
+    return is_near and bool(np.isin(plane.columns, other.columns).mean() > COVERED)
