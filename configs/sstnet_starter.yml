@@ -1,10 +1,16 @@
 # The starter weights for SSTNet: generated rooms, from geometry alone.
+# The furniture is Debian's: sudo apt-get install sweethome3d-furniture
 dataset:
   name: GeneratedRooms
-  train_rooms: 500
-  val_rooms: 8
-  test_rooms: 40
-  clouds: 0.35
+  furniture: /usr/share/sweethome3d/furniture
+  train_rooms: 640
+  val_rooms: 6
+  test_rooms: 20
+  resolution: 0.03
+  clouds: 0.15
+  takes: 7
+  scanners: [phone, headset, camera, camera, camera, camera, camera,
+             phone, headset, laser, camera, camera, camera, camera]
 
 model:
   name: SSTNet
@@ -18,8 +24,8 @@ model:
   clique_widths: [64, 64]
   min_proposal_points: 15
   min_instance_points: 30
-  split_from: 0.15
-  score_from: 0.75
+  split_from: 0.6
+  score_from: 0.88
   superpoints:
     source: computed
     k: 0.01
@@ -28,19 +34,26 @@ model:
     frame: room
     voxel_size: 0.05
     max_edge: 0.08
+    upright: true
   augment:
-    tilt: 0.01
+    tilt: 0.015
     flip: true
     stretch: 0.12
-    shift: 0.05
-    max_vertices: 20000
+    shift: 0.03
+    jitter: 0.001
+    ripple: 0.016
+    max_vertices: 15000
 
 pipeline:
   name: InstanceSegmentation
-  max_epoch: 18
-  batch_size: 2
-  learning_rate: 0.004
+  max_epoch: 9
+  batch_size: 4
+  optimizer: muon
+  learning_rate: 0.006
   weight_decay: 0.05
+  schedule: linear
+  warmup: 0.03
+  clip_norm: 2
   settle_norms: true
-  val_every: 6
+  val_every: 3
   main_log_dir: ./logs/starter
