@@ -20,7 +20,7 @@ import o3d_picasso
 from o3d_picasso import InputError, read_scan, write_scan
 from o3d_picasso.cli import main
 from o3d_picasso.inference import Result, checkpoint
-from o3d_picasso.training.scoring import InstanceScorer
+from o3d_picasso.training.scoring import scorer_for
 
 
 @pytest.fixture(scope="module")
@@ -46,6 +46,7 @@ def test_both_networks_learn(trained):
     assert instance["ap50"] > 0.6 and instance["per_class"]["floor"]["ap"] is None
     assert {"oa", "macc", "miou", "ap", "ap25", "mcov", "mwcov", "mprec", "mrec"} < set(instance)
     events = EventAccumulator(str(run_folder(trained, "SSTNet") / "tensorboard")).Reload()
+    assert (run_folder(trained, "SSTNet") / "metrics_confusion.png").exists()
     assert events.Scalars("loss/semantic")[-1].value < events.Scalars("loss/semantic")[0].value / 2
     assert events.Scalars("loss/score")[0].step == 9
 
@@ -111,7 +112,7 @@ def test_run_inference_agrees_with_predict(trained, config):
 
 
 def test_the_true_instances_score_full_marks(trained):
-    scorer = InstanceScorer(
+    scorer = scorer_for(
         o3d_picasso.load(run_folder(trained, "SSTNet") / "checkpoint" / "last.pth"), {}
     )
     scan = solids(np.random.default_rng(1))
@@ -154,12 +155,9 @@ def test_validation_picks_the_checkpoint_and_test_data_never_does(scans):
     checked = run_for(scans, "picassonet_solids", "--dataset.val_files", "*_003")
     assert [len(checked.dataset.split(name)) for name in ("train", "val", "all")] == [3, 1, 6]
     checked.train()
-    curve = [
-        event.value
-        for event in EventAccumulator(str(checked.logs / "tensorboard"))
-        .Reload()
-        .Scalars("val/miou")
-    ]
+    events = EventAccumulator(str(checked.logs / "tensorboard")).Reload()
+    curve = [event.value for event in events.Scalars("val/miou")]
+    assert len(events.Scalars("val/loss")) == len(events.Scalars("val_iou/floor")) == len(curve)
     best = checkpoint.read(checked.load())
     assert best["best"] == pytest.approx(max(curve)) == curve[best["epoch"] - 1]
 

@@ -153,7 +153,7 @@ def test_many_scans_go_to_a_folder_and_a_bad_one_stops_no_other(here, capsys):
         ("room.ply -o cameras.ply --model sstnet", "cameras.json is not an earlier result"),
         ("room.ply room.xyz -o out", "would both be written"),
         ("room.ply room.xyz -o a.ply", "must be a folder"),
-        ("room.ply -o a.obj", "must end in .ply"),
+        ("room.ply -o a.obj", "must end in one of .ply"),
         ("nowhere.ply -o a.ply", "nowhere.ply: no such file"),
         ("room.ply -o a.ply --units yards", "units must be one of"),
         ("room.ply -o a.ply --up w", "up must be one of"),

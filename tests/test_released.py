@@ -5,8 +5,8 @@ That release wrote the files in released/: each run's checkpoint when it was sto
 """
 
 import json
-from collections import Counter
 import shutil
+from collections import Counter
 from pathlib import Path
 
 import numpy as np

@@ -1,8 +1,10 @@
 """Pictures, and both viewers in a real window."""
 
 import os
+import shutil
 import subprocess
 import sys
+import time
 from dataclasses import replace
 
 import numpy as np
@@ -11,12 +13,18 @@ import pytest
 pytest.importorskip("open3d")
 
 import layouts
-from PIL import Image
+from boxed_room import boxed_room, predicted_room
+from PIL import Image, ImageGrab
 from runs import run_for
+from scipy import ndimage
 
-from o3d_picasso import write_scan
+from o3d_picasso import Scan, read_scan, write_scan
 from o3d_picasso.cli import main
+from o3d_picasso.vis.camera import Camera
+from o3d_picasso.vis.editor import HIGHLIGHT
 from o3d_picasso.vis.layers import RIGHT, WRONG, class_colors, layers_of
+from o3d_picasso.vis.picture import save_picture
+from o3d_picasso.vis.raycast import Surface, render
 
 NAMES = layouts.room(0).class_names
 COLORS = dict(zip(NAMES, class_colors(NAMES), strict=False))
@@ -52,6 +60,33 @@ def test_a_picture_shows_the_floor_and_not_the_ceiling(here, no_display, faces):
     classes = image.crop((640, 30, 1280, 530))
     assert image.width == 3 * 640 and share_of(classes, COLORS["floor"]) > 0.03
     assert share_of(classes, COLORS["ceiling"]) < 0.002
+
+
+def test_a_plan_has_the_size_asked_for_and_the_rooms_proportions(here):
+    write_scan("a.ply", boxed_room())
+    options = "--layers classes --camera plan --size 500x400"
+    assert main(["view", "a.ply", "--png", "a.png", *options.split()]) == 0
+    image = Image.open("a.png")
+    floor, table = (share_of(image, COLORS[name]) for name in ("floor", "table"))
+    assert image.size == (500, 400)
+    assert table / floor == pytest.approx(1.82 / (20 - 1.82 - 0.5), rel=0.1)
+
+
+def test_boxes_are_hidden_by_what_stands_before_them():
+    layer = layers_of(boxed_room())["instances"]()
+    surface, whole = Surface(layer.scan), (-np.inf, np.inf)
+    camera = Camera(layer.scan.points, (300, 300), "corner")
+    cut, closed = (render(layer, surface, camera, each) for each in (*layer.storeys(), whole))
+    assert (cut.max(2) < 50).sum() > 100 and (closed.max(2) < 50).sum() == 0
+
+
+def test_a_legend_names_every_class(tmp_path):
+    legend = {f"class {number}": [(1, 0, 0)] for number in range(80)}
+    save_picture(
+        tmp_path / "a.png", {"a": replace(layers_of(Scan(np.eye(3)))["colour"](), legend=legend)}
+    )
+    is_red = (np.asarray(Image.open(tmp_path / "a.png")) == [255, 0, 0]).all(2)
+    assert ndimage.label(is_red)[1] == 80
 
 
 def test_errors_match_classes_by_name():
@@ -95,6 +130,9 @@ def test_a_download_is_recognised(here, write):
         ("room.ply --ml", "there is no display"),
         ("room.ply --png room.ply", "must end in .png"),
         ("room.ply --png a.png --layers errors", "no layer errors"),
+        ("room.ply --png a.png --camera up", "--camera must be one of"),
+        ("room.ply --png a.png --size 9x9", "--size must be from"),
+        ("room.ply --edit fixed.ply", "must be a folder"),
         (". --scan rom", "Did you mean room?"),
         ("nowhere.ply --png a.png", "nowhere.ply: No such file"),
     ],
@@ -167,7 +205,7 @@ def screenshots(display, module, actions, *arguments):
         sys.executable,
         "-c",
         WINDOW,
-        f"o3d_picasso.vis.{module}",
+        f"o3d_picasso.{module}",
         ";".join(actions),
         "view",
         *arguments,
@@ -185,12 +223,63 @@ def test_the_viewer_switches_layers_and_scans(here, display):
     write_scan("predicted/b.ply", replace(scan, faces=None))
     layers = ["errors", "colour", "instances", "superpoints", "level 1", "classes"]
     actions = ["", *(f"window.show_layer({name!r})" for name in layers), "window.show_scan('b')"]
-    shots = screenshots(display, "viewer", actions, "predicted", "--truth", "room.ply")
+    shots = screenshots(display, "vis.viewer", actions, "predicted", "--truth", "room.ply")
     views = [shot.crop((0, 0, 1040, 800)) for shot in shots]
     assert share_of(views[0], COLORS["sofa"]) > 0.03 and share_of(views[1], WRONG) > 0.03
-    assert share_of(shots[0].crop((1060, 0, 1280, 800)), COLORS["sofa"], lit=False) > 0.001
+    assert share_of(shots[0].crop((1040, 0, 1280, 800)), COLORS["sofa"], lit=False) > 0.001
     assert len({view.tobytes() for view in views[:6]}) == 6
     assert share_of(views[-1], COLORS["floor"]) > 0.002
+
+
+def test_labels_are_corrected_with_the_mouse(here, display):
+    if not shutil.which("xdotool"):
+        pytest.skip("needs xdotool: apt-get install xdotool")
+    scan, environment = predicted_room(), os.environ | {"DISPLAY": display}
+    write_scan("a.ply", scan)
+
+    def do(*words):
+        subprocess.run(["xdotool", *map(str, words), "sleep", "0.3"], env=environment, check=True)
+
+    def wait_for(found):
+        for _ in range(600):
+            assert editor.poll() is None
+            if (value := found()) is not None:
+                return value
+            time.sleep(0.2)
+        pytest.fail("the window did not respond")
+
+    def place_of(color, left=0, right=1040):
+        """The middle of the largest patch of this colour, if there is one."""
+        pixels = np.asarray(ImageGrab.grab(xdisplay=display))[:, left:right] + 1.0
+        hues = pixels / pixels.sum(2, keepdims=True)
+        patches, count = ndimage.label(np.abs(hues - np.divide(color, sum(color))).max(2) < 0.05)
+        sizes = np.bincount(patches.ravel())[1:]
+        if count and sizes.max() > 150:
+            return np.add(
+                np.argwhere(patches == sizes.argmax() + 1).mean(0)[::-1], [left, 0]
+            ).astype(int)
+
+    command = [sys.executable, "-m", "o3d_picasso.cli", "view", "a.ply", "--edit", "mine/train"]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as editor:
+        try:
+            x, y = wait_for(lambda: place_of(COLORS["cabinet"]))
+            do("mousemove", x, y, "sleep", 0.3, "click", 1)
+            wait_for(lambda: place_of(0.2 * COLORS["cabinet"] + 0.8 * HIGHLIGHT))
+            x, y = place_of(COLORS["table"])
+            do("mousemove", x - 8, y, "keydown", "shift", "sleep", 0.3, "mousedown", 1)
+            do("mousemove", x, y)
+            wait_for(lambda: place_of(0.2 * COLORS["table"] + 0.8 * HIGHLIGHT))
+            do("mouseup", 1, "keyup", "shift")
+            x, y = place_of(COLORS["table"], 1040, 1280)  # the swatch beside that class's button
+            do("mousemove", x + 40, y, "sleep", 0.3, "mousedown", 1, "sleep", 0.3, "mouseup", 1)
+            wait_for(lambda: next(here.glob("mine/train/.*.draft.npz"), None))
+            do("mousemove", 20, 20, "keydown", "ctrl", "sleep", 0.3, "key", "s", "keyup", "ctrl")
+            saved = read_scan(wait_for(lambda: next(here.glob("mine/train/a.ply"), None)))
+        finally:
+            editor.kill()
+    np.testing.assert_array_equal(
+        [saved.labels, saved.instances], [scan.labels.clip(max=3), scan.instances]
+    )
 
 
 def test_open3d_mls_visualizer_shows_labels_in_the_legends_colours(here, display):
@@ -203,7 +292,7 @@ def test_open3d_mls_visualizer_shows_labels_in_the_legends_colours(here, display
     choose += f"floor = {tuple(np.round(255 * COLORS['floor']).tolist())}\n"
     choose += "while (abs(np.array(shot())[:, :680] - floor).max(2) < 5).sum() < 500:\n"
     choose += " window.window.post_redraw()"
-    shot = screenshots(display, "ml_visualizer", [choose], "room.ply", "--ml")[-1]
+    shot = screenshots(display, "open3d_ml.visualizer", [choose], "room.ply", "--ml")[-1]
     view = np.asarray(shot.crop((20, 20, 700, 760)).convert("RGB")).reshape(-1, 3)
     colors, counts = np.unique(view, axis=0, return_counts=True)
     commonest = colors[np.argsort(counts)[-2]] / 255  # after the background

@@ -45,8 +45,9 @@ def loads(library: str) -> bool:
 def install_system_packages(extras: list[str]) -> None:
     missing = [package for library, package in LIBRARIES.items() if not loads(library)]
     missing += ["g++"] * (bool(extras) and not shutil.which("g++"))
-    if "test" in extras:  # the viewers are tested in a real window
-        missing += ["xvfb"] * (not shutil.which("Xvfb"))
+    if "test" in extras:  # the viewers are tested in a real window and a real browser
+        programs = {"Xvfb": "xvfb", "xdotool": "xdotool", "chromium": "chromium"}
+        missing += [package for program, package in programs.items() if not shutil.which(program)]
         if not any(Path("/usr/share/vulkan/icd.d").glob("lvp*")):
             missing += ["libvulkan1", "mesa-vulkan-drivers"]
     if not missing:

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -15,6 +16,7 @@ from o3d_picasso.registry import MODELS
 
 OVERRIDES = "Any option of the config can be set too, as in --pipeline.learning_rate 1e-3."
 FORCE = "replace files that are not earlier results"
+FORMATS = ("ply", "glb", "html", "las", "laz", "csv", "npy")
 DEVICE = "cpu, cuda or cuda:N; by default a GPU, where there is one"
 
 
@@ -23,13 +25,55 @@ def _add_scan_flags(command: argparse.ArgumentParser) -> None:
     command.add_argument(
         "--up", type=str.lower, help="z (the default), y (glTF's default), x, or as --up=-y"
     )
+    command.add_argument("--columns", help="names for a text or NPY file's columns, as in id,x,y,z")
+
+
+def _add_output_flags(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--color",
+        "--colour",
+        type=str.lower,
+        choices=["scan", "classes", "instances"],
+        help="the output's colours; by default the scan's, and the classes' for GLB and HTML",
+    )
+    command.add_argument(
+        "--parts", type=Path, metavar="DIR", help="also write a file for each object or class"
+    )
+    command.add_argument("--force", action="store_true", help=FORCE)
+
+
+def _add_map(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--map",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="OLD=NEW",
+        help="rename classes, as in shelf=storage; or a file of such lines",
+    )
+
+
+def _size(text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d+)[xX×,](\d+)", text)):
+        raise argparse.ArgumentTypeError(
+            f"give the width and height, as in 1600x900, and not {text}"
+        )
+    return int(match[1]), int(match[2])
 
 
 def _add_predict(commands: Any) -> None:
     command = commands.add_parser("predict", help="label scans")
     command.set_defaults(module="predict")
     command.add_argument("scans", nargs="+", type=Path, metavar="SCAN", help="files or folders")
-    command.add_argument("-o", "--output", required=True, help="a .ply file, or a folder")
+    command.add_argument(
+        "-o", "--output", required=True, help=f"a file ({', '.join(FORMATS)}), or a folder"
+    )
+    command.add_argument(
+        "--format",
+        type=str.lower,
+        choices=FORMATS,
+        help="of the results in a folder; by default ply",
+    )
     weights = command.add_mutually_exclusive_group()
     weights.add_argument("--ckpt_path", help="your own checkpoint")
     weights.add_argument(
@@ -40,7 +84,7 @@ def _add_predict(commands: Any) -> None:
         help="starter weights: picassonet (the default) for classes, or sstnet for objects too",
     )
     command.add_argument("--network", metavar="FILE", help="the .py file of your own network")
-    command.add_argument("--force", action="store_true", help=FORCE)
+    _add_output_flags(command)
     _add_scan_flags(command)
     command.add_argument("--votes", type=int, default=1, help="views for PicassoNet to average")
     command.add_argument(
@@ -64,6 +108,51 @@ def _add_view(commands: Any) -> None:
     how = command.add_mutually_exclusive_group()
     how.add_argument("--png", type=Path, help="save a picture; this needs no display")
     how.add_argument("--ml", action="store_true", help="use Open3D-ML's Visualizer")
+    how.add_argument(
+        "--edit", type=Path, metavar="DIR", help="correct the labels, and save them in this folder"
+    )
+    command.add_argument("--size", type=_size, metavar="WxH", help="the picture's, in pixels")
+    command.add_argument(
+        "--camera", help="corner (the default), plan, front, side, back, or AZIMUTH,ELEVATION"
+    )
+    _add_map(command)
+    _add_scan_flags(command)
+
+
+def _add_report(commands: Any) -> None:
+    command = commands.add_parser("report", help="list a result's objects, and each class's area")
+    command.set_defaults(module="report")
+    command.add_argument("result", type=Path, metavar="RESULT", help="a labelled scan")
+    command.add_argument(
+        "-o", "--output", type=Path, help="a .csv, .json or .html file; by default the terminal"
+    )
+    command.add_argument("--force", action="store_true", help=FORCE)
+    _add_scan_flags(command)
+
+
+def _add_evaluate(commands: Any) -> None:
+    command = commands.add_parser("evaluate", help="score results against scans with true labels")
+    command.set_defaults(module="evaluate")
+    command.add_argument("results", type=Path, metavar="RESULTS", help="a file or a folder")
+    command.add_argument(
+        "--truth", type=Path, required=True, metavar="SCANS", help="the same scans, by their names"
+    )
+    command.add_argument(
+        "-o", "--output", type=Path, help="a .json file; the confusion matrix is drawn beside it"
+    )
+    command.add_argument("--force", action="store_true", help=FORCE)
+    _add_map(command)
+    _add_scan_flags(command)
+
+
+def _add_export(commands: Any) -> None:
+    command = commands.add_parser("export", help="save a result or a correction in another format")
+    command.set_defaults(module="export")
+    command.add_argument("result", type=Path, metavar="RESULT", help="a labelled scan")
+    command.add_argument(
+        "-o", "--output", type=Path, required=True, help=f"a file ({', '.join(FORMATS)})"
+    )
+    _add_output_flags(command)
     _add_scan_flags(command)
 
 
@@ -93,6 +182,9 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
     _add_predict(commands)
     _add_view(commands)
+    _add_report(commands)
+    _add_export(commands)
+    _add_evaluate(commands)
     _add_training(commands, "train", "train a model")
     _add_training(commands, "test", "score a trained model on the test split")
     _add_training(commands, "crossval", "train and test S3DIS's six folds, and pool their scores")

@@ -1,5 +1,6 @@
 """`o3d-picasso predict`."""
 
+import re
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,14 +12,18 @@ from o3d_picasso.console import report_error, say, warn
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference.checkpoint import starter
 from o3d_picasso.inference.device import choose_device
-from o3d_picasso.inference.result import check_replaceable
+from o3d_picasso.inference.saving import FORMATS, check_format, check_replaceable
+from o3d_picasso.inventory.areas import class_shares
 from o3d_picasso.io import read_scan, scans_in
 from o3d_picasso.io.formats import READERS
+
+# An output that ends like this is meant as a file. Others, such as results.v2, are folders.
+EXTENSION = re.compile(r"(?i)\.([a-z]{2,6}|e57|3ds|3dm|h5)")
 
 
 def run(flags: Namespace) -> int:
     """A scan that fails does not stop the others."""
-    jobs = plan(flags.scans, flags.output)
+    jobs = plan(flags.scans, flags.output, flags.format)
     ops.keep_freed_memory()
     if flags.network:
         registry.import_source(flags.network)
@@ -26,6 +31,10 @@ def run(flags: Namespace) -> int:
     segmenter = inference.load(weights, choose_device(flags.device))
     for target in () if flags.force else jobs.values():
         check_replaceable(target, segmenter.model.task == "instances")
+    if flags.color == "instances" and segmenter.model.task != "instances":
+        raise InputError(
+            "--color instances needs a model that finds objects, as --model sstnet does"
+        )
     if starter(weights):
         warn(
             f"Using {segmenter.model.name}'s starter weights, which have seen only generated rooms."
@@ -38,10 +47,13 @@ def run(flags: Namespace) -> int:
 def _label(segmenter: inference.Segmenter, source: Path, target: Path, flags: Namespace) -> bool:
     """Labels one scan and saves its result, or reports why not."""
     try:
-        scan = read_scan(source, flags.units, flags.up)
+        scan = read_scan(source, flags.units, flags.up, flags.columns)
         given = {key: vars(flags)[key] for key in ("votes", "memory", "min_confidence")}
         result = segmenter.predict(scan, **{k: v for k, v in given.items() if v is not None})
-        result.save(target, force=flags.force)
+        output = Path(flags.output)
+        below = target.parent.relative_to(output) if target != output else ""
+        parts = flags.parts and flags.parts / below
+        result.save(target, force=flags.force, color=flags.color, parts=parts)
     except (InputError, OSError) as error:
         report_error(error)
     except MemoryError:
@@ -56,7 +68,7 @@ def _label(segmenter: inference.Segmenter, source: Path, target: Path, flags: Na
     return False
 
 
-def plan(scans: Sequence[Path], output: str) -> dict[Path, Path]:
+def plan(scans: Sequence[Path], output: str, kind: str | None = None) -> dict[Path, Path]:
     """Where each scan's result goes. No two go to one place, and none over an input."""
     names: dict[Path, Path] = {}
     for path in scans:
@@ -71,14 +83,17 @@ def plan(scans: Sequence[Path], output: str) -> dict[Path, Path]:
             raise InputError(f"{path} holds no scans: the formats are {' '.join(READERS)}")
         names |= found
     place = Path(output)
-    if place.is_dir() or output.endswith("/") or place.suffix.lower() not in READERS:
+    if place.is_dir() or output.endswith("/") or not EXTENSION.fullmatch(place.suffix):
         if place.is_file():
-            raise InputError(f"-o {output} must be a folder, or end in .ply")
-        jobs = {source: place / name.with_suffix(".ply") for source, name in names.items()}
-    elif place.suffix.lower() != ".ply":
+            raise InputError(f"-o {output} must be a folder, or end in one of {' '.join(FORMATS)}")
+        suffix = f".{kind or 'ply'}"
+        jobs = {source: place / name.with_suffix(suffix) for source, name in names.items()}
+    elif place.suffix.lower() not in FORMATS:
         raise InputError(
-            f"-o {output} must end in .ply, or be a folder: results are written as PLY"
+            f"-o {output} must end in one of {' '.join(FORMATS)}, or in / for a folder"
         )
+    elif kind not in (None, place.suffix.lower()[1:]):
+        raise InputError(f"-o {output} is not in --format {kind}, which is for a folder of results")
     elif len(names) > 1:
         raise InputError(f"-o {output} must be a folder, since there are {len(names)} scans")
     else:
@@ -86,6 +101,7 @@ def plan(scans: Sequence[Path], output: str) -> dict[Path, Path]:
 
     inputs, taken = {_identity(source) for source in jobs}, dict[Path, Path]()
     for source, target in jobs.items():
+        check_format(target)
         if target.exists() and _identity(target) in inputs:
             raise InputError(f"{target} is an input, which is never overwritten: choose another -o")
         if (other := taken.setdefault(target, source)) != source:
@@ -99,6 +115,7 @@ def _identity(path: Path) -> tuple[int, int]:
 
 
 def describe(result: inference.Result) -> str:
+    """The number of each class's objects, or else each class's share of the surface."""
     names = result.class_names
     if result.instance_labels is not None:
         counts = np.bincount(result.instance_labels, minlength=len(names))
@@ -106,6 +123,7 @@ def describe(result: inference.Result) -> str:
             f"{counts[label]} {names[label]}" for label in np.argsort(-counts) if counts[label]
         ]
     else:
-        shares = np.bincount(result.labels + 1, minlength=len(names) + 1)[1:] / len(result.labels)
+        shares = class_shares(result.on())
         parts = [f"{shares[i]:.0%} {names[i]}" for i in np.argsort(-shares) if shares[i] >= 0.005]
+        parts[:1] = [f"by area, {part}" for part in parts[:1]]
     return f"{len(result.labels):,} vertices; {', '.join(parts) or 'no instances'}"

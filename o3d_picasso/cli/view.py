@@ -1,26 +1,33 @@
 """`o3d-picasso view`."""
 
 from argparse import Namespace
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
 
-from o3d_picasso.console import say
-from o3d_picasso.data.datasets.scan_folder import FOLDERS
+import numpy as np
+
+from o3d_picasso.cli.sources import SPLITS, Scans, class_list, find, listed_classes, truth_for
+from o3d_picasso.console import say, warn
+from o3d_picasso.data.labels import matching_labels
+from o3d_picasso.data.renaming import in_classes, parse_renames, renamed
 from o3d_picasso.errors import InputError
-from o3d_picasso.io import Scan, read_class_names, read_scan, scans_in
+from o3d_picasso.io import Scan, read_classes, replacing
+from o3d_picasso.io.palette import class_names_of
 from o3d_picasso.options import suggestion
+from o3d_picasso.vis.corrections import Corrections, check_target
 from o3d_picasso.vis.display import require_window
 from o3d_picasso.vis.layers import Layers, layers_of
 
-Scans = dict[str, Callable[[], Scan]]
 PICTURED = ("colour", "classes", "instances", "errors")
 
 
 def run(flags: Namespace) -> int:
-    scans = find(flags.path, flags)
+    if (flags.size or flags.camera) and not flags.png:
+        raise InputError("--size and --camera are for a picture: add --png picture.png")
+    scans, renames = find(flags.path, flags), parse_renames(flags.map)
     if flags.scan:
         if flags.scan not in scans:
             raise InputError(
@@ -30,14 +37,13 @@ def run(flags: Namespace) -> int:
     truths = find(flags.truth, flags) if flags.truth else {}
 
     def layers(name: str) -> Layers:
-        matches = [key for key in truths if f"/{key}".endswith(f"/{name}") or len(truths) == 1]
-        matches = [key for key in matches if key.startswith("test/")] or matches
-        if truths and len(matches) != 1:
-            raise InputError(f"--truth {flags.truth} has {len(matches)} scans named {name}")
-        return layers_of(scans[name](), truths[matches[0]]() if truths else None)
+        truth = truth_for(name, truths, flags.truth, any_will_do=True) if truths else None
+        return layers_of(scans[name](), truth, renames)
 
     if flags.png:
-        _save(layers(next(iter(scans))), flags.layers, flags.png)
+        _save(layers(next(iter(scans))), flags)
+    elif flags.edit:
+        _edit(scans, flags.edit, renames)
     elif flags.ml:
         from o3d_picasso.open3d_ml.visualizer import MOST_SCANS, Visualizer
 
@@ -51,61 +57,55 @@ def run(flags: Namespace) -> int:
     return 0
 
 
-def _save(layers: Layers, names: list[str] | None, path: Path) -> None:
+def _save(layers: Layers, flags: Namespace) -> None:
     from o3d_picasso.vis.picture import save_picture
 
-    if path.suffix.lower() != ".png":
-        raise InputError(f"--png {path} must end in .png")
-    names = names or [name for name in PICTURED if name in layers]
+    if flags.png.suffix.lower() != ".png":
+        raise InputError(f"--png {flags.png} must end in .png")
+    names = flags.layers or [name for name in PICTURED if name in layers]
     for name in set(names) - set(layers):
         raise InputError(f"this scan has no layer {name}. It has {', '.join(layers)}")
-    save_picture(path, {name: layers[name]() for name in names})
-    say(f"Picture: {path}")
+    save_picture(
+        flags.png, {name: layers[name]() for name in names}, flags.size, flags.camera or "corner"
+    )
+    say(f"Picture: {flags.png}")
 
 
-def find(path: Path, flags: Namespace) -> Scans:
-    """A file, a download of ScanNet or S3DIS, or any folder of scans."""
-    read = partial(read_scan, units=flags.units, up=flags.up)
-    names = _listed_classes(path)
+def _edit(scans: Scans, folder: Path, renames: Mapping[str, str]) -> None:
+    from o3d_picasso.vis.editor import Editor
 
-    def named(file: Path) -> Scan:
-        scan = read(file)
-        return replace(scan, class_names=scan.class_names or names)
+    if folder.is_file() or (folder.suffix.lower() == ".ply" and not folder.is_dir()):
+        raise InputError(f"--edit {folder} must be a folder, such as my_scans/train")
+    require_window()
 
-    if not path.is_dir():
-        return {path.stem: partial(named, path)}
-    if scans := _benchmark(path):
-        return scans
-    if not (files := scans_in(path)):
-        raise InputError(f"{path} holds no scans")
-    return {
-        file.relative_to(path).with_suffix("").as_posix(): partial(named, file) for file in files
-    }
+    def opened(name: str) -> Corrections:
+        return open_for_correcting(scans[name](), folder / f"{name}.ply", renames)
+
+    Editor({name: partial(opened, name) for name in scans}).run()
 
 
-def _listed_classes(path: Path) -> tuple[str, ...]:
-    """The names in the classes.txt of the data set that holds `path`, for files that have none."""
-    places = [path.resolve(), *path.resolve().parents]
-    splits = {name for names in FOLDERS.values() for name in names}
-    for folder in places[0], *(place.parent for place in places if place.name.lower() in splits):
-        for listing in folder.glob("[Cc][Ll][Aa][Ss][Ss][Ee][Ss].[Tt][Xx][Tt]"):
-            return read_class_names(listing)
-    return ()
-
-
-def _benchmark(folder: Path) -> Scans:
-    signs = {
-        "ScannetMesh": (
-            "scans*/scene*/*_vh_clean_2.ply",
-            "scene*/*_vh_clean_2.ply",
-            "scene*_vert.npy",
-        ),
-        "S3DISMesh": ("Area_*/*/Annotations", "Stanford3dDataset*/Area_*", "original_pkl"),
-    }
-    for kind, patterns in signs.items():
-        if any(any(folder.glob(pattern)) for pattern in patterns):
-            from o3d_picasso.data.datasets import open_dataset
-
-            data = open_dataset({"name": kind, "dataset_path": folder})
-            return {data.name_of(path): partial(data.checked, path) for path in data.split("all")}
-    return {}
+def open_for_correcting(scan: Scan, target: Path, renames: Mapping[str, str]) -> Corrections:
+    """In the classes of the data set that `target` is in. One that lists none gets the scan's."""
+    if earlier := check_target(target, scan):
+        say(f"Continuing from {target}")
+        scan, renames = earlier, {}
+    listing = class_list(target.parent)
+    if listing and not scan.class_names:  # then its labels are those of the list
+        scan = replace(scan, class_names=listed_classes(listing))
+    own = renamed(class_names_of(scan), renames)
+    names = list(read_classes(listing).values() if listing else dict.fromkeys(filter(None, own)))
+    if not names:
+        raise InputError(
+            f"{scan.name} has no classes: list them in classes.txt, in {target.parent}"
+        )
+    split = next((place for place in target.parents[:2] if place.name.lower() in SPLITS), None)
+    if split and not listing:
+        with replacing(split.parent / "classes.txt") as file:
+            file.write("".join(f"{label} {name}\n" for label, name in enumerate(names)).encode())
+    labels, known = scan.vertex_labels(), matching_labels(own, names)
+    if lost := [own[i] for i in np.unique(labels[labels >= 0]) if own[i] and i not in known]:
+        warn(f"{listing} lacks {', '.join(lost)}: those start with no label. --map renames them.")
+    work = Corrections(in_classes(scan, names, renames), target)
+    if not work.is_saved:
+        say(f"Unsaved corrections of {scan.name} have been restored.")
+    return work

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan, read_scan
 from o3d_picasso.io.columns import from_columns
+from o3d_picasso.io.palette import without_paint
 
 Geometry: TypeAlias = Any  # an Open3D mesh or cloud, legacy or tensor
 NORMALS = ("nx", "ny", "nz")
@@ -45,7 +46,7 @@ def _from_open3d(geometry: Geometry) -> Scan:
         if key in arrays:
             columns |= zip(names, arrays.pop(key).T, strict=False)
     columns |= {key: each.ravel() for key, each in arrays.items() if each.size == len(each)}
-    return from_columns(columns, faces=faces)
+    return without_paint(from_columns(columns, faces=faces))
 
 
 def _arrays_of(geometry: Geometry) -> dict[str, np.ndarray]:

@@ -3,19 +3,18 @@
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float32, Float64, Int32
 
 from o3d_picasso.data.pose import Pose
-from o3d_picasso.errors import InputError
+from o3d_picasso.inference import saving
 from o3d_picasso.inference.geometry import Geometry, as_scan, to_boxes, to_geometry
 from o3d_picasso.inference.scores import ClassScores
-from o3d_picasso.io import Scan, write_instances, write_scan
-from o3d_picasso.io.files import is_instance_list
-from o3d_picasso.io.palette import class_colors, group_colors
-from o3d_picasso.io.ply import is_prediction
+from o3d_picasso.io import Scan, write_instances
+from o3d_picasso.io.files import is_listing
+from o3d_picasso.io.palette import Paint, group_colors, painted
 
 
 @dataclass(eq=False)
@@ -61,19 +60,9 @@ class Result:
             class_names=self.class_names,
         )
 
-    def to_open3d(
-        self, color: Literal["classes", "instances", "scan"] = "classes", tensor: bool = False
-    ) -> Geometry:
+    def to_open3d(self, color: Paint = "classes", tensor: bool = False) -> Geometry:
         """The scan as a coloured Open3D mesh or cloud, of the legacy API or the `tensor` one."""
-        scan = self.on()
-        if color == "classes":
-            scan.colors = class_colors(self.class_names)[self.labels]
-        elif color == "instances" and self.instances is not None:
-            scan.colors = group_colors(self.instances)
-        elif color != "scan":
-            choices = "classes or scan" if self.instances is None else "classes, instances or scan"
-            raise InputError(f"color must be {choices}, not {color}")
-        return to_geometry(scan, tensor)
+        return to_geometry(painted(self.on(), color), tensor)
 
     def open3d_boxes(self) -> list[Any]:
         """An `AxisAlignedBoundingBox` for each instance, in that instance's colour."""
@@ -81,30 +70,39 @@ class Result:
             return []
         return to_boxes(self.boxes, group_colors(np.arange(len(self.boxes))))
 
-    def save(self, path: str | Path, scan: Scan | None = None, force: bool = False) -> None:
-        """Writes the labelled scan as PLY, and lists any instances in a JSON file beside it.
+    def save(
+        self,
+        path: str | Path,
+        scan: Scan | None = None,
+        force: bool = False,
+        color: Paint | None = None,
+        parts: str | Path | None = None,
+    ) -> None:
+        """Writes the labelled scan. A PLY's instances are also listed in a JSON file beside it.
 
-        Unless `force` is given, only an earlier result is replaced.
+        Args:
+            path: Its extension chooses the format: PLY, GLB, HTML, LAS, LAZ, CSV or NPY.
+            scan: The scan to write, if not the one that was labelled.
+            force: Replace a file even if it is not an earlier result.
+            color: "scan", "classes" or "instances". GLB and HTML default to "classes".
+            parts: A folder that also gets a file for each object and class.
         """
-        path, listing = Path(path), Path(path).with_suffix(".json")
+        path, labelled = Path(path), self.on(scan)
+        saving.check_format(path)
         if not force:
-            check_replaceable(path, self.instances is not None)
-        write_scan(path, self.on(scan))
-        if listing.is_file() and is_instance_list(listing):
-            listing.unlink()  # it describes the result that has just been replaced
-        found = self.instance_labels, self.confidences, self.boxes
-        if self.instances is not None:
-            write_instances(listing, self.class_names, *found)  # type: ignore[arg-type]
+            saving.check_replaceable(path, self.instances is not None)
+        saving.save(path, labelled, color)
+        if listing := saving.listing_of(path):
+            if listing.is_file() and is_listing(listing):
+                listing.unlink()  # it describes the result that has just been replaced
+            found = self.instance_labels, self.confidences, self.boxes
+            if self.instances is not None:
+                write_instances(listing, self.class_names, *found)  # type: ignore[arg-type]
+        if parts is not None:
+            saving.save_parts(Path(parts, path.name), labelled, color, force)
 
+    def _repr_html_(self) -> str | None:
+        """A notebook shows the same view as the saved page."""
+        from o3d_picasso.vis.page import frame_of
 
-def check_replaceable(path: Path, has_instances: bool) -> None:
-    """Raises if saving a result as `path` would replace anything but an earlier result."""
-    files = {path: is_prediction}
-    if has_instances:
-        files[path.with_suffix(".json")] = is_instance_list
-    for file, is_ours in files.items():
-        if file.exists() and not (file.is_file() and is_ours(file)):
-            raise InputError(
-                f"{file} is not an earlier result, and would be overwritten:"
-                " choose another place, or give --force"
-            )
+        return None if self.scan is None else frame_of(self.on())

@@ -8,8 +8,8 @@ from o3d_picasso.io.files import (
     write_json,
 )
 from o3d_picasso.io.formats import read_scan, scans_in
-from o3d_picasso.io.ply_writer import write_scan
 from o3d_picasso.io.scan import Scan
+from o3d_picasso.io.writers import write_scan
 
 __all__ = [
     "Scan",

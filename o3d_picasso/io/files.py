@@ -49,6 +49,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             partial.unlink()
 
 
+def spreadsheet_text(text: str) -> str:
+    """Behind an apostrophe, if a spreadsheet would otherwise take it for a formula."""
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
 def write_json(path: Path, value: Any) -> None:
     with replacing(path) as file:
         file.write(json.dumps(value, indent=2).encode())
@@ -67,9 +72,11 @@ def write_instances(
     write_json(path, [dict(zip(keys, row, strict=True)) for row in values])
 
 
-def is_instance_list(path: Path) -> bool:
-    """Whether `write_instances` wrote it."""
-    return bool(re.match(rb'\[(\]$|\s*{\s*"instance": 0,\s*"label")', start_of(path)))
+def is_listing(path: Path) -> bool:
+    """Whether it is JSON that `write_instances` or `report` wrote about a result."""
+    instances = rb'\[\]$|\[\s*{\s*"instance": 0,\s*"label"'
+    report = rb'{\s*"objects": \[\s*(\],\s*"counts"|{\s*"instance")'
+    return bool(re.match(instances + b"|" + report, start_of(path)))
 
 
 def start_of(path: Path) -> bytes:

@@ -61,8 +61,8 @@ def read_las(path: Path) -> Scan:
     for name in [*present, *header.point_format.extra_dimension_names]:
         columns |= split_dimension(name, np.asarray(las[name]))
     stated: dict[str, Any] = {"unit": _unit(header, path)}
-    for record in header.vlrs.get_by_id(OWNER):
-        stated |= from_comments(record.record_data.decode())
+    if records := header.vlrs.get_by_id(OWNER):
+        stated |= from_comments(b"".join(record.record_data for record in records).decode())
         for axis in "xyz":  # that is how we store a vertex that is not finite
             columns[axis][(las.withheld == 1) & (las.synthetic == 1)] = np.nan
     is_8_bit = "red" in columns and max(columns[name].max() for name in RGB) <= 255

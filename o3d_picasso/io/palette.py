@@ -23,6 +23,7 @@ Color = Sequence[float]
 MARK = (1, 6, 3)  # no grey, black or white has it, and other colours by a chance of 1 in 512
 KEPT = tuple(f"scan_{name}" for name in RGB)  # the attributes that keep the colours under the paint
 MOST_CLASSES = 2**16
+STRUCTURE = ("floor", "wall", "ceiling")  # the familiar classes that are no objects
 FAMILIAR = {
     **{"floor": "a9c7e4", "wall": "ddd3bf", "ceiling": "9fd8cb", "door": "8c564b"},
     **{"window": "17becf", "chair": "d62728", "table": "2ca02c", "sofa": "9467bd"},
@@ -94,12 +95,17 @@ def painted(scan: Scan, by: Paint) -> Scan:
     return scan.with_columns({"colors": colors} | kept)
 
 
+def is_painted(scan: Scan) -> bool:
+    """Whether nearly all of its colours bear the mark."""
+    if scan.colors is None or not len(scan.colors):
+        return False
+    sample = byte_colors(scan.colors[:: 1 + len(scan.colors) // 10_000])
+    return bool((sample & 7 == MARK).all(1).mean() >= 0.9)
+
+
 def without_paint(scan: Scan) -> Scan:
     """`scan` with the colours that it had before `painted`, or with none if those are lost."""
-    if scan.colors is None or not len(scan.colors):
-        return scan
-    sample = byte_colors(scan.colors[:: 1 + len(scan.colors) // 10_000])
-    if (sample & 7 == MARK).all(1).mean() < 0.9:
+    if not is_painted(scan):
         return scan
     attributes, colors = dict(scan.attributes), None
     if all(name in attributes for name in KEPT):

@@ -1,7 +1,5 @@
 """Writes a scan as PLY."""
 
-from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -17,9 +15,8 @@ PLY_TYPES = {
 }
 
 
-def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) -> None:
+def write_ply(path: Path, scan: Scan) -> None:
     """Writes a binary PLY, with the class names and all else that is known in header comments."""
-    scan = replace(scan, class_names=tuple(class_names) or scan.class_names)
     vertex = {name: _storable(column) for name, column in to_columns(scan).items()}
     elements = {"vertex": vertex}
     if scan.faces is not None:
@@ -41,7 +38,7 @@ def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) ->
             fields[name] = column
         layout = [(name, f"<{c.dtype.str[1:]}", c.shape[1:]) for name, c in fields.items()]
         blocks.append(np.rec.fromarrays(list(fields.values()), dtype=layout))
-    with replacing(Path(path)) as file:
+    with replacing(path) as file:
         file.write("\n".join([*header, "end_header\n"]).encode())
         file.writelines(block.data for block in blocks)
 

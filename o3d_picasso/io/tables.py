@@ -116,7 +116,7 @@ def _cells(body: bytes, layout: Layout, path: Path) -> list[Any]:
             columns = parse([pa.string()] * layout.width)
         except pa.ArrowInvalid as error:
             raise InputError(f"{path}: {faults[0] if faults else error}") from None
-    columns = [pc.utf8_trim(each, ' \t"\xa0') if _is_text(each) else each for each in columns]
+    columns = [pc.utf8_trim_whitespace(each) if _is_text(each) else each for each in columns]
     if b'"' in body:
         _check_quotes(list(filter(_is_text, columns)), layout, path)
     if all(map(_is_text, columns)):
@@ -143,6 +143,7 @@ def _numbers(column: Any, layout: Layout) -> np.ndarray | None:
     """None if it has a word. An empty cell is NaN."""
     with suppress(pa.ArrowInvalid):
         return column.cast(pa.float64()).to_numpy()
+    column = pc.utf8_trim(column, ' "')  # Arrow keeps quotes that follow a space
     column = pc.if_else(pc.match_substring_regex(column, MISSING), "nan", column)
     if not layout.has_decimal_points:  # beside those, a comma may part the thousands
         column = pc.replace_substring(column, ",", ".")

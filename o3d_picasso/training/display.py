@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
-from rich.table import Column, Table
-from rich.text import Text
 
-from o3d_picasso.console import is_heard, say
+from o3d_picasso.console import is_heard, say, show_table
 from o3d_picasso.data.summary import Summary
 from o3d_picasso.inference import Segmenter
 from o3d_picasso.models import InstanceModel
 
 NAMES = "OA mAcc mIoU Acc IoU AP AP50 AP25 mCov mWCov mPrec mRec Cov WCov Prec Rec"
+WORST = 5  # scans that are printed
 TITLES = {name.lower(): name for name in NAMES.split()}
 
 
@@ -49,8 +48,11 @@ def _title(key: str) -> str:
 
 
 def headline(scores: dict[str, Any]) -> str:
+    """The overall scores, on one line."""
     return "  ".join(
-        f"{_title(key)} {percent(value)}" for key, value in scores.items() if key != "per_class"
+        f"loss {value:.4f}" if key == "loss" and value else f"{_title(key)} {percent(value)}"
+        for key, value in scores.items()
+        if not isinstance(value, dict | list)
     )
 
 
@@ -69,10 +71,14 @@ def _share(fraction: float) -> str:
 
 
 def show_scores(scores: dict[str, Any]) -> None:
-    table = Table(Column("Class", overflow="fold"), caption="in percent", box=None)
-    for key in next(iter(scores["per_class"].values())):
-        table.add_column(TITLES[key], justify="right")
-    for name, row in scores["per_class"].items():
-        table.add_row(Text(name), *map(percent, row.values()))
-    _console().print(table)
+    """Prints the worst scans, the classes that have scores, and the means."""
+    scans = [scan for scan in scores["per_scan"] if scan["oa"] is not None]
+    if len(scans) > 1:
+        keys = [key for key in scans[0] if key != "scan"]
+        rows = ([scan["scan"], *(percent(scan.get(key)) for key in keys)] for scan in scans[:WORST])
+        show_table(["Scan", *map(_title, keys)], rows, "The worst scans, in percent")
+    classes = {name: row for name, row in scores["per_class"].items() if row["iou"] is not None}
+    headings = [TITLES[key] for key in next(iter(classes.values()))]
+    rows = ([name, *map(percent, row.values())] for name, row in classes.items())
+    show_table(["Class", *headings], rows, "Classes, in percent")
     say(headline(scores))

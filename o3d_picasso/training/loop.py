@@ -192,6 +192,9 @@ class Trainer:
         if validate:
             scores = validate(writer, at.epoch)
             curves |= {f"val/{k}": v for k, v in scores.items() if isinstance(v, float)}
+            for name, row in scores["per_class"].items():
+                defined = [key for key in ("iou", "ap") if row.get(key) is not None]
+                curves |= {f"val_{key}/{name}": row[key] for key in defined}
             line += f"  validation: {headline(scores)}"
             if (scores[criterion] or 0.0) >= at.best:
                 at.best = scores[criterion] or 0.0

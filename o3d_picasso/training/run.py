@@ -20,16 +20,16 @@ from o3d_picasso.data.pose import are_rooms
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference import Result, Segmenter
 from o3d_picasso.inference.device import choose_device
-from o3d_picasso.inference.result import check_replaceable
-from o3d_picasso.io import Scan, write_json
+from o3d_picasso.inference.saving import check_replaceable
+from o3d_picasso.io import Scan
 from o3d_picasso.models import Model
-from o3d_picasso.training.display import progress_bar, show_classes, show_scores
+from o3d_picasso.training.display import progress_bar, show_classes
 from o3d_picasso.training.folder import find_checkpoint, owning
 from o3d_picasso.training.leaks import check_unseen, read_fingerprints
 from o3d_picasso.training.loop import Trainer
 from o3d_picasso.training.model_state import ModelState
 from o3d_picasso.training.ranks import Ranks
-from o3d_picasso.training.scoring import SCORERS, SemanticScorer
+from o3d_picasso.training.scoring import SemanticScorer, report_scores, scorer_for
 from o3d_picasso.training.settings import TrainingSettings
 from o3d_picasso.training.splits import PreparedSplit
 from o3d_picasso.training.transfer import transfer
@@ -104,7 +104,7 @@ class Run:
             where = self._where(self.ranks)
             say(f"Training {weights:,} weights on {len(training)} scans, on {where}.")
             validate = partial(self._validate, validation) if len(validation) else None
-            trainer.fit(validate, SCORERS[model.task].decisive, self.notes)
+            trainer.fit(validate, scorer_for(segmenter).decisive, self.notes)
             self.ranks.all_gather(None)  # nobody goes on to test before the leader has saved
         self.model.ckpt_path = None  # from here on, the run's own checkpoints count
         say(f"Checkpoints and TensorBoard curves are in {self.logs}")
@@ -160,15 +160,7 @@ class Run:
 
     def report(self, scorer: SemanticScorer, folder: Path) -> dict[str, Any]:
         """Prints the scores, and saves them in `folder`."""
-        scores = scorer.scores()
-        if self.testers.leads:
-            write_json(folder / "metrics.json", scores)
-        if scores["oa"] is None:
-            say("The test scans have no labels, so there is nothing to score.")
-        else:
-            show_scores(scores)
-            say(f"Scores: {folder / 'metrics.json'}")
-        return scores
+        return report_scores(scorer, folder / "metrics.json" if self.testers.leads else None)
 
     def _trains_on_rooms(self) -> bool:
         paths = self._paths("train")
@@ -239,7 +231,8 @@ class Run:
                 self.illustrate(writer, self.dataset.name_of(split.paths[0]), scan, result, epoch)
             return result
 
-        return self._score(split.paths, predict, self.ranks, "Validating").scores()
+        scorer = self._score(split.paths, predict, self.ranks, "Validating")
+        return {"loss": scorer.loss} | scorer.scores()
 
     def _score(
         self,
@@ -250,7 +243,7 @@ class Run:
     ) -> SemanticScorer:
         """The data set's classes are matched to the model's by name."""
         segmenter = self.model.segmenter
-        scorer = SCORERS[segmenter.model.task](segmenter, self.dataset.class_groups)
+        scorer = scorer_for(segmenter, self.dataset.class_groups)
         labels = matching_labels(self.dataset.class_names, segmenter.class_names)
         with progress_bar() as bar:
             for index in bar.track(ranks.share(range(len(paths))), description=title):
@@ -258,7 +251,7 @@ class Run:
                 result = predict(index, scan)
                 if scan.class_names != segmenter.class_names:
                     scan = renumbered(scan, labels, "the model has no such class")
-                scorer.add(scan, result)
+                scorer.add(scan, result, self.dataset.name_of(paths[index]))
         return reduce(iadd, ranks.all_gather(scorer))
 
     def _paths(self, split: str) -> list[Path]:

@@ -1,124 +1,143 @@
 """The ways in which a scan can be coloured, which the viewer and the pictures share."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
-from itertools import combinations, product
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 
 from o3d_picasso import ops
-from o3d_picasso.data.frames import bounds, in_frame
+from o3d_picasso.data.frames import bounds
+from o3d_picasso.data.renaming import in_classes
 from o3d_picasso.data.resample import merge_vertices
 from o3d_picasso.errors import InputError
+from o3d_picasso.inventory import boxes_of
+from o3d_picasso.inventory.standing import Standing, stand
 from o3d_picasso.io import Scan
 from o3d_picasso.io.palette import GREY, Color, class_colors, class_names_of, group_colors
+from o3d_picasso.io.parts import NO_LABEL, Groups, unwelded_if_coarse
 
 RIGHT, WRONG = (0.72, 0.84, 0.72), (0.9, 0.1, 0.1)
 LEVELS, STRIDE = 4, 4
-ROOM_HEIGHT, CUT = 1.9, 0.75  # a scan this high, in metres, is cut at this share of its height
+SWATCHES = 3  # in the legend, for a class with several objects
+ROOM_HEIGHT, CUT = 1.9, 0.75  # a storey this high, in metres, is cut at this share of its height
+SLAB = 0.15  # metres below a floor that are shown with it
+
+Heights = tuple[float, float]  # the lowest and highest that are shown
 
 
 @dataclass(frozen=True, eq=False)
 class Layer:
-    scan: Scan  # whose colours are the layer's
-    legend: Mapping[str, Color] = field(default_factory=dict)
-    boxes: Float[np.ndarray, "P 2 3"] = field(default_factory=lambda: np.empty((0, 2, 3)))
+    scan: Scan  # standing upright, and with the layer's colours
+    floors: Sequence[float] = (0.0,)
+    legend: Mapping[str, Sequence[Color]] = field(default_factory=dict)
+    boxes: Float[np.ndarray, "P 7"] = field(default_factory=lambda: np.empty((0, 7)))
+    box_names: Sequence[str] = ()
     wireframe: bool = False
+
+    def storeys(self) -> list[Heights]:
+        """Each storey without its ceiling. A low scan, such as a table top, stays whole."""
+        sample = self.scan.points[:: 1 + len(self.scan.points) // 100_000]
+        tops = [*self.floors[1:], bounds(sample)[1, 2]]
+        if tops[-1] < ROOM_HEIGHT:
+            return [(-np.inf, np.inf)]
+        return [
+            (floor - SLAB, floor + max(CUT * (top - floor), ROOM_HEIGHT - 0.2))
+            for floor, top in zip(self.floors, tops, strict=True)
+        ]
 
 
 Layers = Mapping[str, Callable[[], Layer]]
 
 
-def layers_of(scan: Scan, truth: Scan | None = None) -> Layers:
-    """Each layer that `scan` has the data for, to be made on demand. They stand upright on z = 0."""
-    finite = scan.finite()
-    errors = None if truth is None else _errors(scan, truth)[finite]
-    scan = scan.select(finite)
-    scan = replace(scan, points=in_frame(scan, "room").astype(np.float32), up="z", unit=1.0)
-    plain = np.full(scan.points.shape, GREY, np.float32)
-    makers: dict[str, Callable[[], Layer]] = {
-        "colour": partial(
-            Layer, replace(scan, colors=plain if scan.colors is None else scan.colors)
-        )
-    }
+def layers_of(
+    scan: Scan, truth: Scan | None = None, renames: Mapping[str, str] | None = None
+) -> Layers:
+    """Each layer that `scan` has the data for, to be made on demand.
+
+    `renames` gives the names that `truth` has for the classes of `scan`, where they differ.
+    """
+    errors = None if truth is None else _errors(scan, truth, renames)
+    standing = stand(scan)
+    scan = standing.scan
+    plain = np.full(scan.points.shape, GREY, np.float32) if scan.colors is None else scan.colors
+    makers: dict[str, Callable[[], Layer]] = {"colour": partial(colored, standing, plain)}
     if scan.labels is not None or scan.face_labels is not None:
-        makers["classes"] = partial(_classes, scan)
+        makers["classes"] = partial(classes_layer, standing)
     if scan.instances is not None:
-        makers["instances"] = partial(_instances, scan)
+        makers["instances"] = partial(instances_layer, standing)
     if errors is not None:
-        legend = {"right": RIGHT, "wrong": WRONG, "no true label": GREY}
-        makers["errors"] = partial(
-            Layer, replace(scan, colors=np.array([*legend.values()])[errors]), legend
-        )
+        colors = np.array([RIGHT, WRONG, GREY])[errors[standing.kept]]
+        legend: dict[str, list[Color]] = {
+            "right": [RIGHT],
+            "wrong": [WRONG],
+            "no true label": [GREY],
+        }
+        makers["errors"] = partial(colored, standing, colors, legend)
+    makers["superpoints"] = lambda: colored(standing, group_colors(superpoints_of(scan)))
     welded = cache(partial(merge_vertices, scan, scan.points))
-    makers["superpoints"] = lambda: _superpoints(scan, *welded())
     for level in range(1, 1 + LEVELS * bool(len(scan.triangles))):
-        makers[f"level {level}"] = partial(lambda level: _level(welded()[0], level), level)
+        makers[f"level {level}"] = partial(lambda n: _level(welded()[0], standing.floors, n), level)
     return makers
 
 
-def _errors(scan: Scan, truth: Scan) -> Int[np.ndarray, "N"]:
+def colored(
+    standing: Standing,
+    colors: Float[np.ndarray, "N 3"],
+    legend: Mapping[str, Sequence[Color]] | None = None,
+) -> Layer:
+    return Layer(replace(standing.scan, colors=colors), standing.floors, legend or {})
+
+
+def classes_layer(standing: Standing) -> Layer:
+    standing = replace(standing, scan=unwelded_if_coarse(standing.scan))
+    labels, names = standing.scan.vertex_labels().clip(min=-1), class_names_of(standing.scan)
+    colors, present = class_colors(names), np.flatnonzero(np.bincount(labels + 1)) - 1
+    legend = {[*names, NO_LABEL][label]: [colors[label].tolist()] for label in present}
+    return colored(standing, colors[labels], legend)
+
+
+def instances_layer(standing: Standing) -> Layer:
+    """The legend counts each class's objects."""
+    groups = Groups.of(standing.scan)
+    boxes, colors = boxes_of(standing, groups), object_colors(groups)
+    by_class: dict[str, list[Color]] = {}
+    for name, color in zip(groups.classes[: len(boxes)], colors.tolist(), strict=False):
+        by_class.setdefault(name, []).append(color)
+    legend = {f"{name} × {len(each)}": each[:SWATCHES] for name, each in by_class.items()}
+    layer = colored(standing, colors[groups.of_vertex], legend)
+    return replace(layer, boxes=boxes, box_names=list(map(str, groups.instances[: len(boxes)])))
+
+
+def object_colors(groups: Groups) -> Float[np.ndarray, "G 3"]:
+    """Grey for the groups that are no objects."""
+    return group_colors(np.where(groups.instances < 0, -1, np.arange(len(groups.instances))))
+
+
+def superpoints_of(scan: Scan) -> Int[np.ndarray, "N"]:
+    """The scan's own, or else those of SSTNet's defaults."""
+    if scan.superpoints is not None:
+        return scan.superpoints
+    welded, index = merge_vertices(Scan(scan.points, scan.faces), scan.points)
+    faces = torch.from_numpy(welded.triangles)
+    return ops.superpoints(torch.from_numpy(welded.points), faces).numpy()[index]
+
+
+def _errors(scan: Scan, truth: Scan, renames: Mapping[str, str] | None) -> Int[np.ndarray, "N"]:
     """0 where the label is right, 1 where it is wrong, and 2 where there is no true one."""
     if len(truth.points) != len(scan.points) or not (truth.scored_labels() >= 0).any():
         raise InputError(f"{truth.name} must have labels, and the same vertices as {scan.name}")
-    ours, theirs = scan.vertex_labels(), truth.vertex_labels()
     if scan.class_names and truth.class_names:  # the two may number their classes differently
-        numbers = {name.casefold(): label for label, name in enumerate(class_names_of(truth))}
-        ours = np.array([*(numbers.get(name.casefold(), -1) for name in class_names_of(scan)), -1])[
-            ours
-        ]
-    return np.where(theirs < 0, 2, ours != theirs)
+        scan = in_classes(scan, class_names_of(truth), renames)
+    theirs = truth.vertex_labels()
+    return np.where(theirs < 0, 2, scan.vertex_labels() != theirs)
 
 
-def _classes(scan: Scan) -> Layer:
-    labels, names = scan.vertex_labels().clip(min=-1), class_names_of(scan)
-    colors = class_colors(names)
-    legend = {[*names, "no label"][label]: colors[label].tolist() for label in np.unique(labels)}
-    return Layer(replace(scan, colors=colors[labels]), legend)
-
-
-def _instances(scan: Scan) -> Layer:
-    instances = scan.distinct_instances()
-    assert instances is not None
-    colors, names = group_colors(instances), [*class_names_of(scan), "object"]
-    firsts = np.unique(instances, return_index=True)[1]
-    firsts, labels = firsts[instances[firsts] >= 0], scan.vertex_labels().clip(min=-1)
-    legend = {f"{scan.instances[v]} {names[labels[v]]}": colors[v].tolist() for v in firsts}  # type: ignore[index]
-    return Layer(replace(scan, colors=colors), legend, scan.boxes(instances))
-
-
-def _superpoints(scan: Scan, welded: Scan, index: Int[np.ndarray, "N"]) -> Layer:
-    ids = scan.superpoints
-    if ids is None:
-        ids = ops.superpoints(
-            torch.from_numpy(welded.points), torch.from_numpy(welded.triangles)
-        ).numpy()[index]
-    return Layer(replace(scan, colors=group_colors(ids)))
-
-
-def _level(scan: Scan, level: int) -> Layer:
+def _level(scan: Scan, floors: Sequence[float], level: int) -> Layer:
     mesh = ops.Mesh(torch.from_numpy(scan.points), torch.from_numpy(scan.triangles))
     for _ in range(level):
         mesh = ops.coarsen(mesh, len(mesh.vertices) // STRIDE).mesh
     coarse = Scan(mesh.vertices.numpy(), mesh.faces.numpy(), np.full(mesh.vertices.shape, GREY))
-    return Layer(coarse, {f"{len(coarse.points):,} vertices": GREY}, wireframe=True)
-
-
-def box_edges(boxes: Float[np.ndarray, "P 2 3"]) -> Float[np.ndarray, "12P 2 3"]:
-    corners = np.array(list(product((0, 1), repeat=3)))
-    pairs = [(a, b) for a, b in combinations(corners, 2) if abs(a - b).sum() == 1]
-    return boxes[:, np.array(pairs), range(3)].reshape(-1, 2, 3)
-
-
-def without_ceiling(layer: Layer) -> Layer:
-    """Cuts the top off a room. Lower scans, such as a table top, stay whole."""
-    height = bounds(layer.scan.points)[1, 2]
-    if height < ROOM_HEIGHT:
-        return layer
-    cut = max(CUT * height, ROOM_HEIGHT - 0.2)
-    boxes = layer.boxes[layer.boxes[:, 0, 2] < cut]
-    boxes[:, 1, 2] = boxes[:, 1, 2].clip(max=cut)
-    return replace(layer, scan=layer.scan.select(layer.scan.points[:, 2] < cut), boxes=boxes)
+    return Layer(coarse, floors, {f"{len(coarse.points):,} vertices": [GREY]}, wireframe=True)

@@ -1,0 +1,87 @@
+"""`o3d-picasso report`."""
+
+import csv
+import io
+from argparse import Namespace
+from pathlib import Path
+
+from o3d_picasso.cli.sources import read_labelled
+from o3d_picasso.console import say, show_table, warn
+from o3d_picasso.errors import InputError
+from o3d_picasso.inventory import COLUMNS, Inventory, cells_of
+from o3d_picasso.inventory.standing import stand
+from o3d_picasso.io import replacing, write_json
+from o3d_picasso.io.files import is_listing, spreadsheet_text, start_of
+from o3d_picasso.io.writers import is_result
+
+BOM = "\ufeff"  # without which Excel does not read UTF-8
+IS_REPORT = {
+    ".csv": lambda path: (
+        start_of(path).removeprefix(BOM.encode()).startswith(",".join(COLUMNS).encode())
+    ),
+    ".json": is_listing,
+    ".html": is_result,
+}
+
+
+def run(flags: Namespace) -> int:
+    if path := flags.output:
+        _check_output(path, flags.force)
+    scan = read_labelled(flags.result, flags)
+    standing = stand(scan, must_be_sure=True)
+    if standing.pose.changes(scan):
+        warn(f"{scan.name} is taken to be {standing.pose}.")
+    inventory = Inventory.of(standing)
+    if not path:
+        _show(inventory)
+        return 0
+    if path.suffix.lower() == ".json":
+        write_json(path, inventory.as_json())
+    else:
+        if path.suffix.lower() == ".csv":
+            text = _as_csv(inventory)
+        else:
+            from o3d_picasso.vis.report_page import report_page
+
+            text = report_page(standing, inventory)
+        with replacing(path) as file:
+            file.write(text.encode())
+    say(f"{path}: {len(inventory.objects)} objects")
+    if standing.scan.instances is None:
+        say("The scan has classes only. For objects too, predict with --model sstnet.")
+    return 0
+
+
+def _check_output(path: Path, force: bool) -> None:
+    if not (is_report := IS_REPORT.get(path.suffix.lower())):
+        raise InputError(f"-o {path} must end in one of {' '.join(IS_REPORT)}")
+    if path.exists() and not force and not (path.is_file() and is_report(path)):
+        raise InputError(
+            f"{path} is not an earlier report, and would be overwritten:"
+            " choose another place, or give --force"
+        )
+
+
+def _as_csv(inventory: Inventory) -> str:
+    columns = [*COLUMNS, "storey"] if len(inventory.floors) > 1 else COLUMNS
+    writer = csv.DictWriter(buffer := io.StringIO(), columns)
+    writer.writeheader()
+    writer.writerows(row | {"class": spreadsheet_text(row["class"])} for row in inventory.objects)
+    return buffer.getvalue() if buffer.getvalue().isascii() else BOM + buffer.getvalue()
+
+
+def _show(inventory: Inventory) -> None:
+    if objects := inventory.objects:
+        headings = [key.replace("confidence", "conf.") for key in objects[0]]
+        show_table(headings, map(cells_of, objects), "Objects, in metres and degrees")
+    storeys = range(len(inventory.floors)) if len(inventory.floors) > 1 else ()
+    for storey in *storeys, None:
+        counts, areas, footprint = inventory.summary(storey).values()
+        rows = (
+            [name, str(counts.get(name, "")), f"{areas.get(name, 0):.2f}"]
+            for name in areas | counts
+        )
+        title = "Classes" if storey is None else f"Storey {storey + 1}"
+        show_table(["class", "objects", "area, m²"], rows, title)
+        if footprint:
+            say(f"  Floor area in plan, with what furniture hid: about {footprint:.1f} m²")
