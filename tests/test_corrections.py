@@ -54,6 +54,13 @@ def test_without_instances_an_object_is_a_connected_patch(faces):
     np.testing.assert_array_equal(opened().object_at(FIRST[2]), SCAN.instances == 2)
 
 
+def test_separate_pieces_become_separate_objects():
+    work, tables = opened(), SCAN.labels == 3
+    work.dissolve(tables)
+    work.assign(tables, NAMES.index("cabinet"))
+    assert len({work.instances[vertex] for vertex in FIRST} - {-1}) == 3
+
+
 def test_a_correction_is_a_training_scan_and_no_prediction():
     before, work = Path("room.ply").read_bytes(), opened()
     work.assign(work.object_at(TOP), NAMES.index("cabinet"))

@@ -36,8 +36,10 @@ def scores(*options, results="results", truth="data"):
 
 
 def test_classes_are_matched_by_name_and_through_a_map(capsys):
+    write_scan("results/c.ply", RESULT)
     assert scores()["per_class"]["storage"]["iou"] == 0
-    assert "no class storage" in capsys.readouterr().err
+    notices = capsys.readouterr().err
+    assert "no class storage" in notices and "no labels for c," in notices
     found = scores("--map", "cabinet=storage")
     table = 2 * SIZES[3] / (2 * SIZES[3] + SIZES[4])
     assert found["miou"] == pytest.approx((0.5 + table + 3) / 5)

@@ -142,6 +142,21 @@ def test_only_an_earlier_result_is_replaced(tmp_path, suffix):
     result_of(SCAN).save(path)
 
 
+@pytest.mark.parametrize("suffix", FORMATS)
+def test_a_full_disk_names_the_file_and_leaves_none(tmp_path, monkeypatch, suffix):
+    real = Path.open
+    monkeypatch.setattr(
+        Path,
+        "open",
+        lambda path, *mode: (
+            real(Path("/dev/full"), "wb", 0) if path.suffix == ".partial" else real(path, *mode)
+        ),
+    )
+    with pytest.raises(InputError, match=f"a.{suffix} could not be written"):
+        result_of(SCAN).save(f"a.{suffix}")
+    assert not list(tmp_path.iterdir())
+
+
 def test_an_unknown_extension_is_an_error(tmp_path, capsys):
     assert {f".{name}" for name in FORMATS} == set(saving.FORMATS)
     with pytest.raises(InputError, match=r"a\.fbx must end in"):

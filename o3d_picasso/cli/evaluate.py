@@ -15,7 +15,7 @@ from o3d_picasso.data.renaming import in_classes, parse_renames, renamed
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference import Result
 from o3d_picasso.io import Scan
-from o3d_picasso.io.files import start_of
+from o3d_picasso.io.files import check_ours, start_of
 from o3d_picasso.io.palette import STRUCTURE, class_names_of
 from o3d_picasso.io.parts import majority
 from o3d_picasso.training.display import progress_bar
@@ -28,49 +28,53 @@ def run(flags: Namespace) -> int:
     results, truths = find(flags.results, flags), find(flags.truth, flags)
     renames = parse_renames(flags.map)
 
-    def pair(name: str) -> tuple[Scan, Scan]:
-        truth = truth_for(name, truths, flags.truth, any_will_do=len(results) == 1)
-        return _checked(results[name](), truth, renames)
+    def truth_of(name: str) -> Scan | None:
+        return truth_for(name, truths, flags.truth, any_will_do=len(results) == 1)
 
     # The scans are read twice, since any of them may bring a class that the others lack.
-    true_names, predicted_names, have_objects = dict[str, str](), dict[str, str](), True
+    true_names, predicted_names, scored, have_objects = dict[str, str](), dict[str, str](), [], True
     with progress_bar() as bar:
-        for result, truth in map(pair, bar.track(results, description="Reading")):
-            true_names |= {name.casefold(): name for name in _present(truth, truth.class_names)}
-            predicted_names |= {name.casefold(): name for name in result.class_names}
+        for name in bar.track(results, description="Reading"):
+            if (truth := truth_of(name)) is None or (truth.scored_labels() < 0).all():
+                continue
+            result, truth = _checked(results[name](), truth, renames)
+            true_names |= {each.casefold(): each for each in _present(truth, truth.class_names)}
+            predicted_names |= {each.casefold(): each for each in result.class_names}
             have_objects &= result.instances is not None and truth.instances is not None
-        names = [*true_names.values()]
-        names += [name for key, name in predicted_names.items() if key not in true_names]
-        if not true_names.keys() & predicted_names.keys():
-            raise InputError(
-                f"the results' classes ({', '.join(predicted_names.values())}) and the true ones"
-                f" ({', '.join(true_names.values())}) share no name: pair them with --map OLD=NEW"
-            )
-        scorer = (
-            InstanceScorer(names, background=STRUCTURE) if have_objects else SemanticScorer(names)
-        )
-        for name in bar.track(results, description="Scoring"):
-            result, truth = pair(name)
+            scored.append(name)
+        if not scored:
+            raise InputError(f"--truth {flags.truth} has no labels for {', '.join(results)}")
+        names = _all_classes(true_names, predicted_names)
+        scorer = InstanceScorer(names, None, STRUCTURE) if have_objects else SemanticScorer(names)
+        for name in bar.track(scored, description="Scoring"):
+            truth = truth_of(name)
+            assert truth is not None
+            result, truth = _checked(results[name](), truth, renames)
             scorer.add(in_classes(truth, names), _as_result(result, names), name)
-    if unknown := [name for key, name in true_names.items() if key not in predicted_names]:
-        warn(f"The results have no class {', '.join(unknown)}. --map renames theirs to match.")
-    say(f"Scored {len(results)} of the {len(truths)} scans in {flags.truth}.")
+    if skipped := sorted(set(results) - set(scored)):
+        warn(f"{flags.truth} has no labels for {', '.join(skipped)}, so those are not scored.")
+    say(f"Scored {len(scored)} of the {len(truths)} scans in {flags.truth}.")
     report_scores(scorer, flags.output)
     return 0
+
+
+def _all_classes(true: Mapping[str, str], predicted: Mapping[str, str]) -> list[str]:
+    """The true classes, then any others. Both map a name in lower case to its own spelling."""
+    if not true.keys() & predicted.keys():
+        raise InputError(
+            f"the results' classes ({', '.join(predicted.values())}) and the true ones"
+            f" ({', '.join(true.values())}) share no name: pair them with --map OLD=NEW"
+        )
+    if unknown := [name for key, name in true.items() if key not in predicted]:
+        warn(f"The results have no class {', '.join(unknown)}. --map renames theirs to match.")
+    return [*true.values(), *(name for key, name in predicted.items() if key not in true)]
 
 
 def _check_output(path: Path, force: bool) -> None:
     if path.suffix.lower() != ".json":
         raise InputError(f"-o {path} must end in .json")
-    if (
-        path.exists()
-        and not force
-        and not (path.is_file() and re.match(rb'{\s*"oa":', start_of(path)))
-    ):
-        raise InputError(
-            f"{path} holds no earlier scores, and would be overwritten:"
-            " choose another place, or give --force"
-        )
+    if not force:
+        check_ours(path, lambda file: re.match(rb'{\s*"oa":', start_of(file)), "list of scores")
 
 
 def _present(scan: Scan, names: Sequence[str]) -> list[str]:
@@ -81,9 +85,8 @@ def _present(scan: Scan, names: Sequence[str]) -> list[str]:
 
 def _checked(result: Scan, truth: Scan, renames: Mapping[str, str]) -> tuple[Scan, Scan]:
     """Both under their new class names, if they are the same scan and their labels have names."""
-    for scan in result, truth:
-        if scan.labels is None and scan.face_labels is None:
-            raise InputError(f"{scan.name} has no labels")
+    if result.labels is None and result.face_labels is None:
+        raise InputError(f"{result.name} has no labels")
     if not _have_same_vertices(result, truth):
         raise InputError(
             f"{result.name} and {truth.name} must have the same vertices, in one order"

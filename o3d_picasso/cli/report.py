@@ -11,7 +11,7 @@ from o3d_picasso.errors import InputError
 from o3d_picasso.inventory import COLUMNS, Inventory, cells_of
 from o3d_picasso.inventory.standing import stand
 from o3d_picasso.io import replacing, write_json
-from o3d_picasso.io.files import is_listing, spreadsheet_text, start_of
+from o3d_picasso.io.files import check_ours, is_listing, spreadsheet_text, start_of
 from o3d_picasso.io.writers import is_result
 
 BOM = "\ufeff"  # without which Excel does not read UTF-8
@@ -55,11 +55,8 @@ def run(flags: Namespace) -> int:
 def _check_output(path: Path, force: bool) -> None:
     if not (is_report := IS_REPORT.get(path.suffix.lower())):
         raise InputError(f"-o {path} must end in one of {' '.join(IS_REPORT)}")
-    if path.exists() and not force and not (path.is_file() and is_report(path)):
-        raise InputError(
-            f"{path} is not an earlier report, and would be overwritten:"
-            " choose another place, or give --force"
-        )
+    if not force:
+        check_ours(path, is_report, "report")
 
 
 def _as_csv(inventory: Inventory) -> str:

@@ -38,15 +38,15 @@ def find(path: Path, flags: Namespace) -> Scans:
     return {name: partial(read_labelled, named[name], flags, names) for name in sorted(named)}
 
 
-def truth_for(name: str, truths: Scans, place: Path, any_will_do: bool) -> Scan:
+def truth_for(name: str, truths: Scans, place: Path, any_will_do: bool) -> Scan | None:
     """The scan of that name among `truths`, at any depth and from the test split if there are two."""
     matches = [key for key in truths if f"/{key}".endswith(f"/{name}") or name.endswith(f"/{key}")]
     matches = [key for key in matches if key == name] or matches
     matches = [key for key in matches if key.startswith("test/")] or matches
     matches = list(truths) if any_will_do and len(truths) == 1 else matches
-    if len(matches) != 1:
+    if len(matches) > 1:
         raise InputError(f"--truth {place} has {len(matches)} scans named {name}")
-    return truths[matches[0]]()
+    return truths[matches[0]]() if matches else None
 
 
 def class_list(path: Path) -> Path | None:

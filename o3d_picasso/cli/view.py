@@ -38,6 +38,8 @@ def run(flags: Namespace) -> int:
 
     def layers(name: str) -> Layers:
         truth = truth_for(name, truths, flags.truth, any_will_do=True) if truths else None
+        if truths and truth is None:
+            raise InputError(f"--truth {flags.truth} has no scan named {name}")
         return layers_of(scans[name](), truth, renames)
 
     if flags.png:

@@ -7,7 +7,7 @@ import numpy as np
 
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan, replacing, write_scan
-from o3d_picasso.io.files import is_listing
+from o3d_picasso.io.files import check_ours, is_listing
 from o3d_picasso.io.las import require_laspy
 from o3d_picasso.io.palette import Paint, class_names_of, painted
 from o3d_picasso.io.parts import NO_LABEL, parts_of, unwelded_if_coarse
@@ -21,9 +21,7 @@ def save(path: Path, scan: Scan, color: Paint | None = None) -> None:
     """Writes `scan` in the format of the extension, painted as `color` says."""
     check_format(path)
     color = color or ("classes" if path.suffix.lower() in FOR_LOOKING else "scan")
-    if path.suffix.lower() in FOR_LOOKING:
-        scan = unwelded_if_coarse(scan)
-    colored = painted(scan, color)
+    colored = painted(unwelded_if_coarse(scan) if path.suffix.lower() == ".glb" else scan, color)
     if path.suffix.lower() == ".html":  # which holds all three colourings
         from o3d_picasso.vis.page import page_of
 
@@ -78,15 +76,9 @@ def listing_of(path: Path) -> Path | None:
 
 def check_replaceable(path: Path, has_instances: bool = False) -> None:
     """Raises if saving a result as `path` would replace anything but an earlier result."""
-    files = {path: is_result}
+    check_ours(path, is_result, "result")
     if has_instances and (listing := listing_of(path)):
-        files[listing] = is_listing
-    for file, is_ours in files.items():
-        if file.exists() and not (file.is_file() and is_ours(file)):
-            raise InputError(
-                f"{file} is not an earlier result, and would be overwritten:"
-                " choose another place, or give --force"
-            )
+        check_ours(listing, is_listing, "result")
 
 
 def _file_name(text: str) -> str:

@@ -10,7 +10,6 @@ from jaxtyping import Float64
 from o3d_picasso.errors import InputError
 from o3d_picasso.inventory.areas import surface_patches
 from o3d_picasso.inventory.boxes import upright_box
-from o3d_picasso.inventory.footprint import footprints
 from o3d_picasso.inventory.standing import Standing
 from o3d_picasso.io.palette import class_names_of
 from o3d_picasso.io.parts import NO_LABEL, Groups, members
@@ -30,6 +29,8 @@ class Inventory:
 
     @classmethod
     def of(cls, standing: Standing) -> "Inventory":
+        from o3d_picasso.inventory.footprint import footprints  # too slow to import for `predict`
+
         scan = standing.scan
         if scan.labels is None and scan.face_labels is None:
             raise InputError(f"{scan.name} has no labels: run o3d-picasso predict on it first")

@@ -3,7 +3,7 @@
 import json
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -37,7 +37,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     except WriteError:
         raise
     except Exception as error:
-        # PyTorch and lazrs raise errors of their own while they handle a full disk.
+        # PyTorch raises an error of its own while it handles a full disk.
         cause = error if isinstance(error, OSError) else error.__context__
         if isinstance(error, InputError) or not isinstance(cause, OSError):
             raise
@@ -47,6 +47,15 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def check_ours(path: Path, is_ours: Callable[[Path], object], kind: str) -> None:
+    """Raises if `path` holds anything but an earlier file of this kind, which can be made again."""
+    if path.exists() and not (path.is_file() and is_ours(path)):
+        raise InputError(
+            f"{path} is not an earlier {kind}, and would be overwritten:"
+            " choose another place, or give --force"
+        )
 
 
 def spreadsheet_text(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from io import BytesIO
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,10 @@ def write_las(path: Path, scan: Scan) -> None:
             las[name] = (channel.clip(0, 1) * white).round().astype(np.uint16)
     if not finite.all():
         las.withheld[~finite], las.synthetic[~finite] = 1, 1
+    # Through memory, since the compressor would not say why a file could not be written.
+    las.write(content := BytesIO(), path.suffix.lower() == ".laz", laz_backends(laspy))
     with replacing(path) as file:
-        las.write(file, path.suffix.lower() == ".laz", laz_backends(laspy))
+        file.write(content.getbuffer())
 
 
 def _empty(laspy: Any, header: Any) -> Any:

@@ -10,7 +10,7 @@ from o3d_picasso.io.palette import class_names_of, is_painted
 from o3d_picasso.io.scan import Scan, numbered
 
 NO_LABEL = "no label"
-COARSE = 0.1  # of a mesh's area
+COARSE = 0.25  # of a mesh's area; in a headset's scans, up to 0.11 is outvoted by its corners
 
 
 @dataclass(frozen=True, eq=False)

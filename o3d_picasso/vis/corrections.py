@@ -70,29 +70,29 @@ class Corrections:
         """Its object, or else the connected patch of its class."""
         if self.instances[vertex] >= 0:
             return self.instances == self.instances[vertex]
-        alike = (self.labels == self.labels[vertex]) & (self.instances < 0)
-        a, b = self.edges[:, alike[self.edges].all(0)]
-        graph = sparse.coo_array((np.ones(len(a), bool), (a, b)), (len(alike),) * 2)
-        patches = sparse.csgraph.connected_components(graph, directed=False)[1]
+        patches = self._patches((self.labels == self.labels[vertex]) & (self.instances < 0))
         return patches == patches[vertex]
 
     def assign(self, selected: Mask, label: int) -> None:
         """Gives the vertices a class, or with -1 none.
 
-        Whole objects stay objects. Any other part joins an object of that class that it touches, or
-        else becomes a new one, unless that class has no objects, as walls have none.
+        Whole objects stay objects. Each other connected piece joins an object of that class that it
+        touches, or else becomes a new one, unless that class has no objects, as walls have none.
         """
-        instances = np.full(selected.sum(), -1)
+        instances = np.where(selected, -1, self.instances)
         if self._has_objects(label):
-            instances, elsewhere = self.instances[selected], self.instances[~selected]
-            is_kept = self.labels[selected] == label
-            is_loose = (instances < 0) | (np.isin(instances, elsewhere) & ~is_kept)
-            a, b = self.edges
-            around = np.concatenate([b[selected[a] & ~selected[b]], a[selected[b] & ~selected[a]]])
-            touched = self.instances[around[(self.labels[around] == label)]]
-            touched = touched[touched >= 0]
-            instances[is_loose] = np.bincount(touched).argmax() if len(touched) else self._new_id()
-        self._change(selected, label, instances)
+            is_whole = ~np.isin(self.instances, instances)
+            stays = selected & (is_whole | (self.labels == label))
+            instances[stays] = self.instances[stays]
+            is_loose = selected & (instances < 0)
+            pieces = numbered(np.where(is_loose, self._patches(is_loose), -1))
+            ids = self._new_id() + np.arange(pieces.max() + 1)
+            is_host = (instances >= 0) & (selected | (self.labels == label))
+            for a, b in self.edges, self.edges[::-1]:
+                touching = is_loose[a] & is_host[b]
+                ids[pieces[a[touching]]] = instances[b[touching]]
+            instances[is_loose] = ids[pieces[is_loose]]
+        self._change(selected, label, instances[selected])
 
     def make_object(self, selected: Mask) -> None:
         """Merges objects into one, or splits a part off. It takes the commonest class among them."""
@@ -129,6 +129,12 @@ class Corrections:
 
     def discard_draft(self) -> None:
         self.draft.unlink(missing_ok=True)
+
+    def _patches(self, among: Mask) -> Int[np.ndarray, "N"]:
+        """A number for each connected patch of these vertices."""
+        a, b = self.edges[:, among[self.edges].all(0)]
+        graph = sparse.coo_array((np.ones(len(a), bool), (a, b)), (len(among),) * 2)
+        return sparse.csgraph.connected_components(graph, directed=False)[1]
 
     def _has_objects(self, label: int) -> bool:
         if label < 0 or not (self.has_objects or (self.instances >= 0).any()):

@@ -23,6 +23,7 @@ RIGHT, WRONG = (0.72, 0.84, 0.72), (0.9, 0.1, 0.1)
 LEVELS, STRIDE = 4, 4
 SWATCHES = 3  # in the legend, for a class with several objects
 ROOM_HEIGHT, CUT = 1.9, 0.75  # a storey this high, in metres, is cut at this share of its height
+HALL = 5.0  # metres high
 SLAB = 0.15  # metres below a floor that are shown with it
 
 Heights = tuple[float, float]  # the lowest and highest that are shown
@@ -44,9 +45,14 @@ class Layer:
         if tops[-1] < ROOM_HEIGHT:
             return [(-np.inf, np.inf)]
         return [
-            (floor - SLAB, floor + max(CUT * (top - floor), ROOM_HEIGHT - 0.2))
+            (floor - SLAB, floor + _cut(top - floor))
             for floor, top in zip(self.floors, tops, strict=True)
         ]
+
+
+def _cut(height: float) -> float:
+    """Under every ceiling of a storey, though its rooms differ in height; but not through a hall."""
+    return float(np.clip(CUT * height, ROOM_HEIGHT - 0.2, 2.1 if height < HALL else np.inf))
 
 
 Layers = Mapping[str, Callable[[], Layer]]

@@ -15,7 +15,7 @@ from o3d_picasso.inventory.standing import stand
 from o3d_picasso.io import Scan
 from o3d_picasso.io.columns import byte_colors
 from o3d_picasso.io.palette import Paint, class_colors, class_names_of
-from o3d_picasso.io.parts import Groups, majority
+from o3d_picasso.io.parts import Groups, majority, unwelded_if_coarse
 from o3d_picasso.vis.html import filled
 from o3d_picasso.vis.layers import Layer, object_colors
 
@@ -24,11 +24,12 @@ MOST_VERTICES = 60_000  # so that it opens in seconds, and its indices fit 16 bi
 
 def page_of(scan: Scan, color: Paint = "classes") -> str:
     """The page's HTML. It opens with the colours that `color` names."""
-    standing = stand(scan)
+    standing = stand(unwelded_if_coarse(scan))
     groups, whole = Groups.of(standing.scan), standing.scan
     # Thinning keeps a superpoint of every cell, which makes that field the one to carry the groups.
     shown = Scan(whole.points, whole.faces, whole.colors, superpoints=groups.of_vertex)
-    shown = thinned(shown, MOST_VERTICES)[0]
+    most = MOST_VERTICES if len(shown.triangles) else MOST_VERTICES * 2 // 3  # dots are slower
+    shown = thinned(shown, most)[0]
     assert shown.superpoints is not None
     objects = objects_of(standing, groups)
     edges = box_edges(boxes_of(standing, groups)).round(4).reshape(-1, 12, 2, 3).tolist()
