@@ -5,10 +5,17 @@
 # DEVICE=cpu rehearses it without a GPU, and SLOWER=3 gives each stage three times as long.
 set -uo pipefail
 cd "$(dirname "$0")/.."
-export PYTHONPATH=$PWD PYTHONUNBUFFERED=1
+export PYTHONPATH=$PWD PYTHONUNBUFFERED=1 PYTEST_DISABLE_PLUGIN_AUTOLOAD=1
 python=${PYTHON:-python3} device=${DEVICE:-cuda}
-"$python" -c "import torch; torch.ones(1, device='$device')" 2>/dev/null ||
-  { echo "PyTorch cannot use the device $device" >&2; exit 1; }
+"$python" - "$device" <<'END' || exit
+import importlib.util, sys
+needed = "torch numba scipy jaxtyping annotated_types pytest hypothesis".split()
+needed += ["cupy"] * (sys.argv[1] != "cpu")
+if missing := [name for name in needed if not importlib.util.find_spec(name)]:
+    sys.exit(f"These packages are missing: {' '.join(missing)}")
+if sys.argv[1] != "cpu" and not importlib.import_module("torch").cuda.is_available():
+    sys.exit("PyTorch finds no GPU. DEVICE=cpu rehearses without one.")
+END
 
 operators=(tests/test_{runtime,mesh,mesh_convolution,point_convolution,pooling,decimation,search}.py)
 operators+=(tests/test_{norm,sparse_convolution,tensor_cores,superpoints,tree,triangulation}.py)
@@ -28,7 +35,9 @@ for name in ${@:-check tests benchmarks}; do
     check) stage check 110 "$python" -c "import sys, torch; from o3d_picasso.cli.check import check
 sys.exit(check(torch.device('$device')))" ;;
     tests) stage tests 190 "$python" "${pytest[@]}" "${operators[@]}" tests/test_{picassonet,sstnet}.py ;;
-    benchmarks) stage benchmarks 160 "$python" -m benchmarks --device "$device" --quick ;;
+    # The benchmarks get whatever time is left.
+    benchmarks) stage benchmarks $((465 - SECONDS / ${SLOWER:-1})) \
+      "$python" -m benchmarks --device "$device" --quick ;;
     # Without PyTorch's allocator, a tensor's end is an allocation's end.
     sanitize) PYTORCH_NO_CUDA_MEMORY_CACHING=1 stage sanitize 470 \
       compute-sanitizer --error-exitcode 1 "$python" "${pytest[@]}" "${operators[@]}" ;;

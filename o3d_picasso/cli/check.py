@@ -177,7 +177,7 @@ def check(device: torch.device, side: int = SIDE) -> int:
     """Prints a row for each operator, and returns how many failed."""
     surfaces, failures = [Surface(side, each) for each in (torch.device("cpu"), device)], 0
     say(f"\n{side * side:,} vertices, forward plus backward; the first run of each row compiles")
-    say(f"{'operator':<18}{'precision':<10}{'CPU ms':>8}{'GPU ms':>8}{'error':>9}")
+    say(f"{'operator':<18}{'precision':<10}{'cpu ms':>8}{device.type + ' ms':>8}{'error':>9}")
     for case in cases(surfaces[0]):
         try:
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=case.precision == "TF32"):
