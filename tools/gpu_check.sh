@@ -18,7 +18,7 @@ if sys.argv[1] != "cpu" and not importlib.import_module("torch").cuda.is_availab
 END
 
 operators=(tests/test_{runtime,mesh,mesh_convolution,point_convolution,pooling,decimation,search}.py)
-operators+=(tests/test_{norm,sparse_convolution,tensor_cores,superpoints,tree,triangulation}.py)
+operators+=(tests/test_{norm,sparse_convolution,tensor_cores,superpoints,tree,triangulation,winding}.py)
 pytest=(-m pytest -q --tb=short -p no:cacheprovider -k "[$device")
 failed=()
 
