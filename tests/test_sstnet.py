@@ -73,7 +73,8 @@ def test_a_paper_size_training_step():
     assert [name for name, p in network.named_parameters() if p.grad is None] == []
 
 
-def test_a_training_step_on_every_back_end(device):
+def test_a_training_step_on_every_back_end(device, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", True)  # as users have it
     assert_trains(
         always(nn.SSTNet(2, SMALL, [0])).to(device),
         scene([0, 0, 1, -1], scenes=2, per_superpoint=8).to(device),
