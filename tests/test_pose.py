@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 from office import load_office, mean_iou
+from runs import run_for
 from scipy.spatial.transform import Rotation
 from solids import write_solids
 
@@ -16,6 +17,7 @@ from o3d_picasso.data import PreparationSettings, pose, prepare
 from o3d_picasso.data.collate import join
 from o3d_picasso.data.pose import Pose, are_rooms, find_pose
 from o3d_picasso.data.strays import without_strays
+from o3d_picasso.inference import Segmenter, checkpoint
 
 load = cache(o3d_picasso.load)
 TILT = Rotation.from_rotvec(np.radians([9.6, 7.2, 0]))  # by 12°
@@ -196,3 +198,25 @@ def test_only_a_few_far_vertices_are_strays():
     assert without_strays(two_sites)[1].all()
     walls = Scan(np.eye(3) * 500, [[0, 1, 2]])  # of a CAD model, around one detailed thing
     assert len(without_strays(join([scan, walls]))[0].faces) == len(scan.faces) + 1
+
+
+def test_training_stands_rooms_up_and_outlives_the_starter_it_began_with(
+    tmp_path, capsys, monkeypatch
+):
+    scans = tmp_path / "scans"
+    write_scan(scans / "train/plain.ply", room("headset"))
+    write_scan(scans / "train/turned.ply", FORMS["y up"][0](FORMS["feet"][0](room())))
+    (scans / "classes.txt").write_text("\n".join(room().class_names))
+    short = "--pipeline.max_epoch=1", "--model.augment.max_vertices=500"
+    run = run_for(scans, "picassonet_finetune", *short)
+    run.train()
+    said = capsys.readouterr().out
+    assert "turned.ply is taken to be y up, in ft." in said and "plain.ply" not in said
+    model = run.model.segmenter.model
+    assert model.prepare.upright and 2.2 < model.scan_size[1] < 4.5
+
+    other = Segmenter(replace(model, stem_width=8), room().class_names)
+    checkpoint.save(tmp_path / "newer.pth", other)
+    monkeypatch.setitem(checkpoint.STARTERS, "picassonet", tmp_path / "newer.pth")
+    run_for(scans, "picassonet_finetune", *short).train()
+    assert "has trained 1 of 1 epochs already" in capsys.readouterr().out

@@ -30,6 +30,10 @@ class ModelState:
         self.model()  # so that a mistake shows at once
         self._segmenter: Segmenter | None = None
 
+    def continue_from(self, path: Path) -> None:
+        """Inherits from a run's own checkpoint, since the starter that it began with may have changed."""
+        self.options = options.merged(self._stored_options(path), self.given)
+
     def model(self, attributes: Sequence[str] = ()) -> Model:
         """The model to train. It takes these `attributes`, unless its options name others."""
         return options.parse(self.kind, {"attributes": attributes, **self.options}, "model")

@@ -81,10 +81,14 @@ class Run:
         """Trains from scratch or from `ckpt_path`, or continues the run in the log folder."""
         self.logs.mkdir(parents=True, exist_ok=True)
         with owning(self.logs) if self.ranks.leads else nullcontext():
+            source, earlier = self.model.start_from, find_checkpoint(self.logs, "last", "best")
+            if earlier and source and inference.checkpoint.starter(source):
+                self.model.continue_from(earlier)
+                source = None
             model = self.model.model(self.dataset.attributes).for_rooms(self._trains_on_rooms)
             training = self._prepared(model, self._paths("train"), "training")
             validation = self._prepared(model, self.dataset.split("val"), "validation")
-            segmenter = self._untrained(model, training, validation)
+            segmenter = self._untrained(model, training, validation, source)
             self._check_apart(segmenter, validation)
             self.model.segmenter = segmenter
             origin = {
@@ -172,9 +176,9 @@ class Run:
         return split.fill(f"Preparing {title} scans", self.settings.num_workers > 0, start)
 
     def _untrained(
-        self, model: Model, training: PreparedSplit, validation: PreparedSplit
+        self, model: Model, training: PreparedSplit, validation: PreparedSplit, path: str | None
     ) -> Segmenter:
-        """The network as it is before the first step."""
+        """The network as it is before the first step, with the weights of any checkpoint `path`."""
         names = self.dataset.class_names
         model = model.adapted(names, training.summaries)
         for scan in training.summaries + validation.summaries:
@@ -186,7 +190,7 @@ class Run:
             self.dataset.name_of(path): scan.fingerprint
             for path, scan in zip(training.paths, training.summaries, strict=True)
         }
-        if path := self.model.start_from:
+        if path:
             source = inference.load(path, "cpu")
             transfer(source, segmenter, path)
             for name, fingerprint in (source.trained_on or {}).items():

@@ -47,7 +47,9 @@ class GeneratedRooms(ScanDataset):
             take,
         )
         is_cloud = int((number + 1) * share) > int(number * share)
-        return replace(scan, faces=None if is_cloud else scan.faces, name=path.name)
+        return replace(
+            scan, faces=None if is_cloud else scan.faces, name=path.name, up="z", unit=1.0
+        )
 
     def reading(self) -> dict[str, Any]:
         keys = "room_seed", "resolution", "clouds", "furniture", "scanners", "takes"

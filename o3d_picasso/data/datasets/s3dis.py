@@ -95,7 +95,8 @@ class S3DISMesh(ScanDataset):
     def read(self, path: Path) -> Scan:
         cloud = _read_pickle(path) if path.is_file() else _read_annotations(self._own_files(path))
         cloud.name = str(path)
-        return _label_mesh(self.meshes[self.name_of(path)], cloud) if self.meshes else cloud
+        scan = _label_mesh(self.meshes[self.name_of(path)], cloud) if self.meshes else cloud
+        return replace(scan, up="z", unit=1.0)
 
     @staticmethod
     def _own_files(path: Path) -> list[Path]:

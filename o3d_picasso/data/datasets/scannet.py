@@ -112,6 +112,7 @@ class ScannetMesh(ScanDataset):
                 f"{_file(path, ARRAYS[0])} has only NYU40 labels: ScanNet200 needs the raw download"
             )
         scan = self._read_raw(path) if is_raw else _read_arrays(path)
+        scan.up, scan.unit = "z", 1.0
         if scan.labels is not None:
             if not self.is_200:
                 _check_version(path, scan.labels)
