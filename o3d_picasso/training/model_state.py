@@ -31,7 +31,7 @@ class ModelState:
         self._segmenter: Segmenter | None = None
 
     def continue_from(self, path: Path) -> None:
-        """Inherits from a run's own checkpoint, since the starter that it began with may have changed."""
+        """Inherits from the run's own checkpoint, because a release may change the starter."""
         self.options = options.merged(self._stored_options(path), self.given)
 
     def model(self, attributes: Sequence[str] = ()) -> Model:
