@@ -27,6 +27,7 @@ model:
   balance_classes: 0.3
   label_smoothing: 0.02
   iou_weight: 1
+  smoothing: 0.12
   prepare:
     voxel_size: 0.05
     max_edge: 0.08

@@ -19,6 +19,7 @@ from o3d_picasso.inference.faces import face_labels
 from o3d_picasso.inference.geometry import Geometry, as_scan
 from o3d_picasso.inference.result import Result
 from o3d_picasso.inference.scores import WHOLE, ClassScores
+from o3d_picasso.inference.smoothing import smoothed
 from o3d_picasso.inference.tiles import stitch, tiles_of
 from o3d_picasso.io import Scan
 from o3d_picasso.models import InstanceModel, Instances, Model, Prediction
@@ -127,6 +128,8 @@ class Segmenter:
         for _ in range(votes - 1):
             view = self.batch_of(vary(scan, self.model.augment, rng))
             logits += self.model.predict(self.network, view).logits
+        if self.model.smoothing:
+            logits = smoothed(logits, scan, self.model.smoothing)
         return Prediction(logits.div_(votes), instances)
 
 

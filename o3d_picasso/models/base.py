@@ -54,6 +54,7 @@ class Model(NetworkSettings, ABC):
     prepare: PreparationSettings = field(default_factory=PreparationSettings)
     augment: AugmentationSettings = field(default_factory=AugmentationSettings)
     balance_classes: NonNegativeFloat = 0.0
+    smoothing: NonNegativeFloat = 0.0
     tile_overlap: NonNegativeFloat = 1.0
     # The least width and the greatest height among the training scans.
     scan_size: tuple[NonNegativeFloat, NonNegativeFloat] | None = None
