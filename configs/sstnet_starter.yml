@@ -24,8 +24,8 @@ model:
   clique_widths: [64, 64]
   min_proposal_points: 15
   min_instance_points: 30
-  split_from: 0.6
-  score_from: 0.88
+  split_from: 0.55
+  score_from: 0.8
   superpoints:
     source: computed
     k: 0.01

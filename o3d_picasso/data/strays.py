@@ -5,7 +5,7 @@ from jaxtyping import Bool, Int32
 
 from o3d_picasso.io import Scan
 
-SAMPLE = 4096
+SAMPLE = 1024
 FAR = 20  # times the radius that holds most of the scan
 FEW = 0.005  # of the distinct vertices: any more that are far away are another part of the scan
 SPIKE_LENGTH, SPIKE_WIDTH = 1.5, 0.01  # relative to that radius, and to the spike's own length

@@ -20,9 +20,15 @@ SLAB, VOID = 0.6, 1.3  # the most from a ceiling to the next floor, and from a s
 COLUMN = 0.5
 
 
+def span(values: Float[np.ndarray, "S"], share: float) -> Float[np.ndarray, "2"]:
+    """The least and the greatest value, once that `share` is dropped at each end."""
+    skipped = int(share * len(values))
+    return np.sort(values)[[skipped, -1 - skipped]]  # several times as fast as np.quantile
+
+
 def lowest_plane(heights: Float[np.ndarray, "S"], is_level: Bool[np.ndarray, "S"]) -> float:
     """The height of a level plane with little but reflections under it, or else the lowest height."""
-    low, high = np.quantile(heights, [0.003, 0.997])
+    low, high = span(heights, 0.003)
     bins = ((heights - low) * ((BINS - 1) / (high - low + 1e-30))).clip(0, BINS - 1).astype(int)
     planes = np.convolve(np.bincount(bins[is_level], minlength=BINS), np.ones(3), "same")
     below = np.append(np.zeros(3), np.bincount(bins, minlength=BINS).cumsum()[:-3])

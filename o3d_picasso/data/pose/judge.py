@@ -12,7 +12,7 @@ import torch
 from jaxtyping import Float, Float32
 from torch import Tensor, nn
 
-from o3d_picasso.data.pose.floors import lowest_plane
+from o3d_picasso.data.pose.floors import lowest_plane, span
 from o3d_picasso.data.pose.surfels import FEWEST, Surfels
 
 WEIGHTS = Path(__file__).with_name("judge.pth")
@@ -32,13 +32,13 @@ def profile(surfels: Surfels) -> tuple[Float32[np.ndarray, "features"], float]:
     points, is_level = surfels.points[:FEWEST], surfels.is_level[:FEWEST]
     z = points[:, 2]
     floor, top = lowest_plane(z, is_level), -lowest_plane(-z, is_level)
-    low, high = np.quantile(points[:, :2], [0.01, 0.99], axis=0)
+    low, high = np.transpose([span(points[:, axis], 0.01) for axis in (0, 1)])
     least = 1e-3 * (high - low).max() + 1e-30
     height, sides = max(top - floor, least), np.maximum(high - low, least)
     # The floor and the top each have a slice, and so has what lies beyond them.
     slices = ((z - floor) / height * SLICES + 1.5).clip(0, SLICES + 2).astype(int)
     plan = ((points[:, :2] - low) / sides).clip(0, 0.999)
-    columns = (plan * GRID).astype(int) @ [GRID, 1]
+    columns = GRID * (plan[:, 0] * GRID).astype(int) + (plan[:, 1] * GRID).astype(int)
     occupied = np.zeros((GRID * GRID, SLICES + 3), bool)
     occupied[columns, slices] = True
     is_lowest = slices <= occupied.argmax(1)[columns] + 1
