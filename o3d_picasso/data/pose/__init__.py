@@ -69,8 +69,7 @@ class Pose:
 
     def notes(self) -> dict[str, Any]:
         """What a saved result records besides `up` and `unit`."""
-        vertical = self.rotation[2].round(6).tolist()
-        return {"vertical": vertical, "floors": [round(height, 3) for height in self.floors]}
+        return {"vertical": self.rotation[2].tolist(), "floors": list(self.floors)}
 
     def __str__(self) -> str:
         parts = [f"{self.up} up", f"in {_unit_name(self.unit)}"]
