@@ -127,17 +127,17 @@ def worktop(rng: Generator, length: float) -> Thing:
 
 def sofa(rng: Generator) -> Thing:
     u = rng.uniform
-    width, depth, seat, soft = u(1.3, 2.7), u(0.78, 1.1), u(0.38, 0.54), u(0.03, 0.14)
+    width, depth, seat, soft = u(1.3, 2.7), u(0.78, 1.1), u(0.34, 0.52), u(0.03, 0.16)
     foot, rear, places = u(0, 0.15), -depth / 2, int(width / u(0.55, 0.9))
     parts = [box(width, depth, (foot, seat - 0.1), 0.03)]
-    parts.append(box(width, (rear, rear + u(0.12, 0.25)), (foot, u(0.68, 1)), soft))
+    parts.append(box(width, (rear, rear + u(0.12, 0.25)), (foot, seat + u(0.2, 0.5)), soft))
     pads = [box(width / places, depth, (seat - 0.18, seat), soft)]
     if rng.random() < 0.6:
-        back = box(width / places, 0.2, (seat, seat + u(0.3, 0.5)), 0.08, lean=u(0.1, 0.35))
+        back = box(width / places, 0.2, (seat, seat + u(0.2, 0.5)), 0.08, lean=u(0.1, 0.7))
         pads.append(back.moved(y=rear + 0.28))
     parts += [c.moved(((i + 0.5) / places - 0.5) * width) for i in range(places) for c in pads]
-    if rng.random() < 0.85:
-        arm = box(u(0.1, 0.28), depth, (foot, seat + u(0.1, 0.28)), soft)
+    if rng.random() < 0.8:
+        arm = box(u(0.08, 0.28), depth, (foot, seat + u(0.05, 0.28)), soft)
         parts += [arm.moved(side * width / 2) for side in SIDES]
     if rng.random() < 0.25:
         parts.append(
@@ -150,7 +150,7 @@ def cushions(rng: Generator, sofa: Thing) -> list[Solid]:
     u, (left, rear, _) = rng.uniform, sofa.bounds[0]
     return [
         box(u(0.35, 0.55), u(0.12, 0.2), u(0.3, 0.5), 0.1, 0.1, u(0.1, 0.8)).moved(
-            u(-1, 1) * (left + 0.3), rear + u(0.35, 0.5), u(0.55, 0.65), u(-0.7, 0.7)
+            u(-1, 1) * (left + 0.3), rear + u(0.3, 0.5), u(0.48, 0.62), u(-0.7, 0.7)
         )
         for _ in range(rng.integers(5))
     ]

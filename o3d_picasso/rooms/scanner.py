@@ -18,6 +18,7 @@ from o3d_picasso.rooms.solids import STRUCTURE, turn
 
 WAVES = 10
 VIEWS_TRIED = 8
+FLAT = (*STRUCTURE, "door", "window")
 
 
 def phone(room: Room, grid: Grid, rng: Generator) -> Scan:
@@ -36,10 +37,16 @@ def phone(room: Room, grid: Grid, rng: Generator) -> Scan:
 def headset(room: Room, grid: Grid, rng: Generator) -> Scan:
     """A coarse and smooth mesh, which is often watertight."""
     u = rng.uniform
-    coarse = grid.smoothed(room, u(0.03, 0.07), u(0, 0.3))
-    mesh = coarse.surface(_walk(room, coarse, rng) if rng.random() < 0.35 else None)
-    mesh.points += u(0, 0.006) * waves(mesh.points, u(2, 7), rng)
-    return _simplified(mesh, u(1.2, 5))
+    coarse = grid.smoothed(room, u(0.03, 0.08), max(u(-0.2, 0.25), 0))
+    mesh = coarse.surface(_walk(room, coarse, rng) if rng.random() < 0.3 else None)
+    vertices, faces = torch.from_numpy(mesh.points).float(), torch.from_numpy(mesh.triangles)
+    normals = ops.Mesh(vertices, faces).vertex_normals.numpy()
+    # A headset flattens the walls, the floor and the ceiling, and leaves furniture lumpy and worn.
+    is_lumpy = np.array([thing.name not in FLAT for thing in room.things])[mesh.instances, None]
+    lumps = u(0, 0.012) * waves(mesh.points, u(3, 8), rng)[:, :1] - u(0, 0.02)
+    mesh.points += u(0, 0.004) * waves(mesh.points, u(2, 7), rng) + is_lumpy * lumps * normals
+    mesh.points -= 0.2 * coarse.cell * normals  # by which the coarse grid had swollen everything
+    return _simplified(mesh, u(1.5, 6))
 
 
 def laser(room: Room, grid: Grid, rng: Generator) -> Scan:
