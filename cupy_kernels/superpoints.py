@@ -105,27 +105,42 @@ def unite(parent: Array, size: Array, a: Scalar, b: Scalar) -> Scalar:
     return a
 
 
+@helper
+def find_signed(parent: Array, sign: Array, v: Scalar) -> tuple[Scalar, Scalar]:
+    """The root of `v`, and the sign of `v` relative to it. Paths are not compressed."""
+    root, relation = i64(v), i64(1)
+    while parent[root] != root:
+        relation, root = relation * sign[root], i64(parent[root])
+    return root, relation
+
+
+@helper
+def unite_signed(
+    parent: Array, size: Array, sign: Array, u: Scalar, v: Scalar, relation: Scalar
+) -> Scalar:
+    """Joins two sets, so that the signs of `u` and `v` multiply to `relation`. Returns their root."""
+    a, first = find_signed(parent, sign, u)
+    b, second = find_signed(parent, sign, v)
+    root = a
+    if a != b:
+        root = unite(parent, size, a, b)
+        sign[a + b - root] = first * second * relation
+    return root
+
+
 @item_kernel
 def orient_normals(
     _: int, edges: Array, normals: Array, parent: Array, size: Array, sign: Array, root: Array
 ) -> None:
     """Makes normals agree along the minimum spanning tree of the sorted `edges`.
 
-    `sign` is relative to a point's parent. Paths are not compressed, and stay logarithmic.
+    `sign` is relative to a point's parent.
     """
     for e in range(len(edges)):
         a, b = i64(edges[e, 0]), i64(edges[e, 1])
-        relation = 1 if agreement(normals, a, b) >= 0 else -1
-        while parent[a] != a:
-            relation, a = relation * sign[a], i64(parent[a])
-        while parent[b] != b:
-            relation, b = relation * sign[b], i64(parent[b])
-        if a != b:
-            sign[a + b - unite(parent, size, a, b)] = relation
+        unite_signed(parent, size, sign, a, b, 1 if agreement(normals, a, b) >= 0 else -1)
     for v in range(len(parent)):
-        relation, a = 1, v
-        while parent[a] != a:
-            relation, a = relation * sign[a], i64(parent[a])
+        a, relation = find_signed(parent, sign, v)
         root[v] = a
         for axis in range(3):
             normals[v, axis] *= f32(relation)

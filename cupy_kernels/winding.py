@@ -7,7 +7,7 @@ corners, as 3 * facet + position.
 from cupy_kernels.common import facet_of
 from cupy_kernels.runtime.language import Array, i64
 from cupy_kernels.runtime.launch import item_kernel
-from cupy_kernels.superpoints import unite
+from cupy_kernels.superpoints import find_signed, unite_signed
 from cupy_kernels.topology import following, preceding
 
 
@@ -45,15 +45,7 @@ def wind_pieces(
         for f in range(len(parent)):
             for s in range(3):
                 if relations[f, s] == 1 - 2 * sweep and mates[f, s] < f:
-                    a, b, relation = i64(f), i64(mates[f, s]), i64(relations[f, s])
-                    while parent[a] != a:
-                        relation, a = relation * sign[a], i64(parent[a])
-                    while parent[b] != b:
-                        relation, b = relation * sign[b], i64(parent[b])
-                    if a != b:
-                        sign[a + b - unite(parent, size, a, b)] = relation
+                    unite_signed(parent, size, sign, f, mates[f, s], relations[f, s])
     for f in range(len(parent)):
-        relation, a = 1, i64(f)
-        while parent[a] != a:
-            relation, a = relation * sign[a], i64(parent[a])
+        a, relation = find_signed(parent, sign, f)
         root[f], parent[f], sign[f] = a, a, relation
