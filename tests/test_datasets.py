@@ -261,7 +261,8 @@ def test_a_submission_scores_what_the_pipeline_reports(scannet, monkeypatch):
     pipeline = run_for(scannet, "sstnet_solids", *options, *SHORT)
     pipeline.train()
 
-    def predict(self, scan, votes):
+    def predict(self, scan, votes, min_confidence):
+        assert min_confidence == 0
         rng = np.random.default_rng(0)
         ids = np.where(scan.labels >= 2, scan.instances, -1)
         ids[rng.random(len(ids)) < ids % 5 / 7] = -1

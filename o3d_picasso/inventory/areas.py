@@ -40,10 +40,11 @@ def class_shares(scan: Scan) -> Float64[np.ndarray, "classes"]:
     """Each class's share of the surface, quickly. Where there is none, its share of the vertices."""
     finite = scan.finite()
     scan = scan if finite.all() else scan.select(finite)
-    labels = scan.scored_labels()
-    if len(scan.triangles):
-        areas = face_areas(scan)
-        areas = _shared_out(scan, areas) if scan.face_labels is None else areas
+    labels = scan.vertex_labels()
+    if len(scan.triangles) and scan.face_labels is not None:
+        areas, labels = face_areas(scan), scan.face_labels
+    elif len(scan.triangles):
+        areas = _shared_out(scan, face_areas(scan))
     else:
         points = scan.upright()
         areas = _cloud_areas(Scan(points - points[0]), 8000)

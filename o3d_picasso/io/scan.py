@@ -120,8 +120,8 @@ class Scan:
         return replace(self, **fields, attributes=self.attributes | others, **changes)
 
     def scored_labels(self) -> Int32[np.ndarray, "rows"]:
-        """What the scan is scored on: its faces' labels, or else its vertices'."""
-        labels = self.labels if self.face_labels is None else self.face_labels
+        """What the scan is scored on: its vertices' labels, or else its faces'."""
+        labels = self.face_labels if self.labels is None else self.labels
         return np.full(len(self.points), -1, np.int32) if labels is None else labels
 
     def vertex_labels(self) -> Int32[np.ndarray, "N"]:

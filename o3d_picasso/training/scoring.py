@@ -38,7 +38,7 @@ class SemanticScorer:
         if result.class_scores is not None:
             chances = result.class_scores.of(truth)[(truth >= 0) & (predicted >= 0)]
             self.surprise += -np.log(chances.clip(min=1e-30)).sum(dtype=float), len(chances)
-        if scan.face_labels is not None and result.face_labels is not None:
+        if scan.labels is None and scan.face_labels is not None and result.face_labels is not None:
             truth, predicted = scan.face_labels, result.face_labels
         own = ConfusionMatrix(len(self.class_names))
         own.add(truth, predicted)
