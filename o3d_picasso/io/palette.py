@@ -67,7 +67,8 @@ def group_colors(ids: Int[np.ndarray, "N"]) -> Float32[np.ndarray, "N 3"]:
 
 def class_names_of(scan: Scan) -> list[str]:
     """The scan's class names, with "class 7" and so on for labels that have none."""
-    highest = max(scan.vertex_labels().max(initial=-1), scan.scored_labels().max(initial=-1))
+    columns = (each for each in (scan.labels, scan.face_labels) if each is not None)
+    highest = max((each.max(initial=-1) for each in columns), default=-1)
     if highest >= MOST_CLASSES:
         raise InputError(
             f"{scan.name} has the label {highest}: labels must be below {MOST_CLASSES}"
