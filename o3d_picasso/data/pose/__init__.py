@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from jaxtyping import Float, Float64, Int
 
-from o3d_picasso.data.pose.floors import THICKNESS, find_floors, flatness, floor_normal
+from o3d_picasso.data.pose.floors import THICKNESS, find_floors, flatness, floor_normal, lowest_plane
 from o3d_picasso.data.pose.judge import profile, trained_judge, ways_up
 from o3d_picasso.data.pose.surfels import Surfels
 from o3d_picasso.data.strays import without_strays
@@ -20,6 +20,7 @@ from o3d_picasso.io.scan import UNITS, UP_AXES
 UP_PRIORS = {"z": 0.7, "y": 0.13, "-y": 0.05, "-z": 0.05, "x": 0.04, "-x": 0.03}
 UNIT_PRIORS = {"m": 0.85, "mm": 0.05, "cm": 0.04, "ft": 0.04, "in": 0.02}
 TILTED, NO_ROOM = 0.1, 0.0005
+FLOOR_AT_ZERO = 30  # many programs put the origin on the floor, and none on the ceiling
 # The least probabilities at which a scan is taken as it is, and at which it is changed.
 PLAUSIBLE, CONVINCING = 0.1, 0.7
 LEAST_TILT, FLATTER = 0.7, 1.2  # degrees, and how much a tilt must flatten the level surfaces
@@ -141,16 +142,24 @@ def _weighed(scan: Scan, surfels: Surfels) -> tuple[list[Pose], list[float]]:
     odds, log_height = trained_judge().verdict(torch.from_numpy(np.stack(profiles))[:, None])
     fits = odds + log_height.log_prob(torch.from_numpy(np.log(np.outer(heights, list(units)))))
     poses, log_odds = [], []
-    for vertical, row in zip(rotations[:, 2], fits.tolist(), strict=True):
+    for rotation, height, row in zip(rotations, heights, fits.tolist(), strict=True):
+        vertical, at_zero = rotation[2], _origin_odds(surfels.turned(rotation), height)
         up = max(TURNS, key=lambda axis: TURNS[axis][2] @ vertical)
         if scan.up not in (None, up):
             continue
         for (unit, prior), fit in zip(units.items(), row, strict=True):
             poses.append(pose := Pose(up, unit, tuple((TURNS[up] @ vertical).tolist())))
             prior *= (1 if scan.up else UP_PRIORS[up]) * (TILTED if pose.tilt > 4 else 1)
-            log_odds.append(fit + np.log(prior))
+            log_odds.append(fit + np.log(prior * at_zero))
     no_room = Pose(scan.up or "z", scan.unit or 1.0, is_room=False)
-    return [*poses, no_room], [*log_odds, np.log(NO_ROOM)]
+    stored = surfels.turned(no_room.rotation)
+    at_zero = _origin_odds(stored, np.ptp(stored.points[:, 2]))
+    return [*poses, no_room], [*log_odds, np.log(NO_ROOM * at_zero)]
+
+
+def _origin_odds(surfels: Surfels, height: float) -> float:
+    floor = lowest_plane(surfels.points[:, 2], surfels.is_level)
+    return FLOOR_AT_ZERO if abs(floor) < 0.05 * height else 1
 
 
 def _settled(floor: float, heights: Float[np.ndarray, "N"]) -> float:
