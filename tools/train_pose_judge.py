@@ -14,7 +14,7 @@ from o3d_picasso import Scan, generate_room
 from o3d_picasso.data.pose.judge import WEIGHTS, Judge, profile, ways_up
 from o3d_picasso.data.pose.surfels import FEWEST, Surfels
 
-ROOMS, BUILDINGS, OTHERS, STEPS = 260, 3500, 900, 6000
+ROOMS, BUILDINGS, OTHERS, STEPS = 600, 10_000, 900, 10_000
 SCANNERS = ("phone", "headset", "laser", "camera", "camera", "camera", "camera")
 NO_ROOM = 6  # follows the six ways up
 
@@ -30,11 +30,45 @@ def rows(scan):
     return np.hstack([surfels.points - [*surfels.points[:, :2].min(0), 0], surfels.normals])
 
 
+def bar(centre, size, density, rounded):
+    """Rows for a duct or a board that runs along x."""
+    count = int(2 * density * size[0] * (size[1] + size[2])) + 1
+    angle = u(0, 2 * np.pi, count)
+    across = np.c_[np.cos(angle), np.sin(angle)]
+    normals = across
+    if not rounded:
+        normals = np.eye(2)[1 * (rng.random(count) < size[1] / (size[1] + size[2]))]
+        across = np.where(normals, np.sign(across), u(-1, 1, (count, 2)))
+    points = np.c_[u(-1, 1, count), across] * size / 2 + centre
+    return np.c_[points, np.zeros(count), normals]
+
+
+def fitted_out(room):
+    """With a higher or a sloping ceiling, ducts under it, and shelves up a wall."""
+    room = room[:, [1, 0, 2, 4, 3, 5]] if rng.random() < 0.5 else room.copy()
+    (length, width, top), parts = room[:, :3].max(0), []
+    if top < 2.2:
+        return room
+    if rng.random() < 0.3:
+        rise = u(0, 2) * (np.abs(room[:, 1] / width - u(0, 1)) if rng.random() < 0.4 else 1)
+        room[:, 2] += rise * ((room[:, 2] - 1.2) / (top - 1.2)).clip(0)
+        top = room[:, 2].max()
+    density = len(room) / (2.4 * (length * width + top * (length + width)))
+    for _ in range(rng.integers(1, 9) * (rng.random() < 0.4)):
+        centre, size = [length / 2, u(0, width), u(min(2.2, top), top)], u(0.05, 0.6, 3)
+        parts.append(bar(centre, [u(0.5, 1) * length, *size[1:]], density, rng.random() < 0.6))
+    for y in rng.choice([0.2, width - 0.2], rng.choice(3, p=[0.65, 0.25, 0.1])):
+        size = [u(0.3, 1) * length, u(0.25, 0.5), u(0.03, 0.2)]
+        for z in np.arange(u(0.3, 1.3), u(1.8, top), u(0.3, 0.6)):
+            parts.append(bar([length / 2, y, z], size, density, rng.random() < 0.3))
+    return np.concatenate([room, *parts])
+
+
 def storey(rooms, count):
     """Rooms of one height, in two rows."""
     parts, ends, height = [], [0, 0], u(2.3, 3.2)
     for number in range(count):
-        room = rooms[rng.integers(len(rooms))].copy()
+        room = fitted_out(rooms[rng.integers(len(rooms))])
         if count > 1 and (top := room[:, 2].max()) > 2.2:
             room[:, 2] = np.interp(room[:, 2], [0, 1.9, top], [0, 1.9, height])
         room[:, 0] += ends[number % 2]

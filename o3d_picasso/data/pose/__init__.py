@@ -8,7 +8,13 @@ import numpy as np
 import torch
 from jaxtyping import Float, Float64, Int
 
-from o3d_picasso.data.pose.floors import THICKNESS, find_floors, flatness, floor_normal, lowest_plane
+from o3d_picasso.data.pose.floors import (
+    THICKNESS,
+    find_floors,
+    flatness,
+    floor_normal,
+    lowest_plane,
+)
 from o3d_picasso.data.pose.judge import profile, trained_judge, ways_up
 from o3d_picasso.data.pose.surfels import Surfels
 from o3d_picasso.data.strays import without_strays
@@ -22,7 +28,7 @@ UNIT_PRIORS = {"m": 0.85, "mm": 0.05, "cm": 0.04, "ft": 0.04, "in": 0.02}
 TILTED, NO_ROOM = 0.1, 0.0005
 FLOOR_AT_ZERO = 30  # many programs put the origin on the floor, and none on the ceiling
 # The least probabilities at which a scan is taken as it is, and at which it is changed.
-PLAUSIBLE, CONVINCING = 0.1, 0.7
+PLAUSIBLE, CONVINCING = 0.25, 0.65
 LEAST_TILT, FLATTER = 0.7, 1.2  # degrees, and how much a tilt must flatten the level surfaces
 UNDER_FLOOR = 0.12  # metres below a floor that still belong to its storey
 
