@@ -97,7 +97,7 @@ def test_no_form_of_the_office_loses_three_points(shared, model):
     scan, truth, _ = load_office(shared / "office.ply")
     plain = mean_iou(load(model).predict(scan), truth)
     forms = {name: FORMS[name][0] for name in ("tilted", "reflections", "upstairs")}
-    for name, form in (forms | {"mixed": MESH_FORMS["mixed"]}).items():
+    for name, form in (forms | {"half turned": MESH_FORMS["half turned"]}).items():
         result = load(model).predict(form(scan))
         result.labels = result.labels[: len(scan.points)]
         assert mean_iou(result, truth) > plain - 0.03, name

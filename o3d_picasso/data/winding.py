@@ -40,11 +40,17 @@ def facing_the_air(
     middle = np.einsum("md,md->m", normals, towards)
     middle /= np.sqrt(np.einsum("md,md->m", towards, towards)) + 1e-9
     cues = level + MIDDLE * middle
-    # The file's winding is trusted as far as it agrees with the cues, or wholly reverses them.
-    trust = np.clip(1.5 * (areas * cues).sum() / ((areas * np.abs(cues)).sum() + 1e-30), -1, 1)
+    # The file's winding is trusted if it follows the cues, or reverses them, and has no seams.
+    agreement = (areas * cues).sum() / ((areas * np.abs(cues)).sum() + 1e-30)
+    unanimity = np.abs(np.bincount(piece, areas * sign)).sum() / (areas.sum() + 1e-30)
+    trust = np.sign(agreement) * _ramp(abs(agreement), 0.3, 0.6) * _ramp(unanimity, 0.9, 0.98)
     votes = np.bincount(piece, areas * sign * (cues + FILE * trust))
     turned = votes.take(piece) * sign < 0
 
     scan = scan.with_faces(kept)
     scan.triangles[turned] = scan.triangles[turned, ::-1]
     return scan, kept
+
+
+def _ramp(value: float, low: float, high: float) -> float:
+    return float(np.interp(value, [low, high], [0, 1]))
