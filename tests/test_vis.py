@@ -240,13 +240,28 @@ def test_labels_are_corrected_with_the_mouse(here, display):
     def do(*words):
         subprocess.run(["xdotool", *map(str, words), "sleep", "0.3"], env=environment, check=True)
 
-    def wait_for(found):
-        for _ in range(600):
-            assert editor.poll() is None
-            if (value := found()) is not None:
-                return value
-            time.sleep(0.2)
+    def wait_for(found, action=lambda: None):
+        """A busy window merges or misses events, so an action is repeated until it shows."""
+        for _ in range(15):
+            action()
+            for _ in range(20):
+                assert editor.poll() is None
+                if (value := found()) is not None:
+                    return value
+                time.sleep(0.2)
         pytest.fail("the window did not respond")
+
+    def drag(x, y):
+        do("mousemove", x - 16, y, "keydown", "shift", "sleep", 0.3, "mousedown", 1)
+        for step in range(0, 24, 8):
+            do("mousemove", x + step, y)
+        do("mouseup", 1, "keyup", "shift")
+
+    def click(x, y):
+        do("mousemove", x, y, "sleep", 0.3, "mousedown", 1, "sleep", 0.3, "mouseup", 1)
+
+    def save():
+        do("mousemove", 20, 20, "keydown", "ctrl", "sleep", 0.3, "key", "s", "keyup", "ctrl")
 
     def place_of(color, left=0, right=1040):
         """The middle of the largest patch of this colour, if there is one."""
@@ -263,18 +278,15 @@ def test_labels_are_corrected_with_the_mouse(here, display):
     with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as editor:
         try:
             x, y = wait_for(lambda: place_of(COLORS["cabinet"]))
-            do("mousemove", x, y, "sleep", 0.3, "click", 1)
-            wait_for(lambda: place_of(0.2 * COLORS["cabinet"] + 0.8 * HIGHLIGHT))
+            lit = {name: 0.2 * COLORS[name] + 0.8 * HIGHLIGHT for name in ("cabinet", "table")}
+            wait_for(lambda: place_of(lit["cabinet"]), lambda: click(x, y))
             x, y = place_of(COLORS["table"])
-            do("mousemove", x - 8, y, "keydown", "shift", "sleep", 0.3, "mousedown", 1)
-            do("mousemove", x, y)
-            wait_for(lambda: place_of(0.2 * COLORS["table"] + 0.8 * HIGHLIGHT))
-            do("mouseup", 1, "keyup", "shift")
+            wait_for(lambda: place_of(lit["table"]), lambda: drag(x, y))
             x, y = place_of(COLORS["table"], 1040, 1280)  # the swatch beside that class's button
-            do("mousemove", x + 40, y, "sleep", 0.3, "mousedown", 1, "sleep", 0.3, "mouseup", 1)
-            wait_for(lambda: next(here.glob("mine/train/.*.draft.npz"), None))
-            do("mousemove", 20, 20, "keydown", "ctrl", "sleep", 0.3, "key", "s", "keyup", "ctrl")
-            saved = read_scan(wait_for(lambda: next(here.glob("mine/train/a.ply"), None)))
+            wait_for(
+                lambda: next(here.glob("mine/train/.*.draft.npz"), None), lambda: click(x + 40, y)
+            )
+            saved = read_scan(wait_for(lambda: next(here.glob("mine/train/a.ply"), None), save))
         finally:
             editor.kill()
     np.testing.assert_array_equal(
