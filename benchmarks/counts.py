@@ -2,7 +2,7 @@
 
 The step runs on the tests' pretend device, so it makes the launches that a GPU would get. Each of
 our kernels is emulated on a sample of its blocks, to count its accesses; its results come from
-a stand-in. `Cost.seconds` is the whole model, and docs/results.md says what it leaves out.
+a stand-in. `Cost.seconds` is the whole model, and docs/benchmarks.md says what it leaves out.
 """
 
 import argparse

@@ -3,7 +3,8 @@
 dataset:
   name: GeneratedRooms
   furniture: /usr/share/sweethome3d/furniture
-  train_rooms: 640
+  room_seed: 1
+  train_rooms: 800
   val_rooms: 6
   test_rooms: 20
   resolution: 0.03
