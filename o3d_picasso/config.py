@@ -12,10 +12,13 @@ from o3d_picasso.training import ModelState, Run
 
 
 def build_run(config: Mapping[str, Mapping[str, Any]]) -> Run:
-    """A run that can `train()`, `test()` and `predict(scan)`.
+    """Sets up training and testing from a config.
 
     Args:
         config: The sections `dataset`, `model` and `pipeline`, as `read_config` returns them.
+
+    Returns:
+        A run that can `train()`, `test()` and `predict(scan)`.
     """
     model = ModelState(**{"name": "", **config["model"]})
     run = Run(model, _dataset(config["dataset"]), **config.get("pipeline", {}))

@@ -49,12 +49,15 @@ def load_yaml(path: Path) -> Any:
 def read_config(
     name: str | Path, flags: Mapping[str, Any] | None = None, overrides: Sequence[str] = ()
 ) -> dict[str, Any]:
-    """A config's three sections.
+    """Reads a config, and applies command-line options to it.
 
     Args:
         name: A YAML file, or the name of a bundled config.
         flags: Values by the name of a command's flag, such as `dataset_path` or `seed`.
         overrides: Words from a command line, such as `--pipeline.learning_rate=1e-3`.
+
+    Returns:
+        The sections `dataset`, `model` and `pipeline`, for `build_run`.
     """
     path, flags = _locate(str(name)), flags or {}
     config = load_yaml(path)

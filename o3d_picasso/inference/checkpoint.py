@@ -62,7 +62,18 @@ def read(path: str | Path) -> dict[str, Any]:
 
 
 def load(path: str | Path, device: torch.device | str | None = None) -> Segmenter:
-    """The model in a checkpoint or a starter, on `device`: by default a GPU, where there is one."""
+    """Loads a trained model.
+
+    Args:
+        path: A checkpoint file, or "picassonet" or "sstnet" for the starter weights.
+        device: Where the network runs. By default a GPU, if there is one.
+
+    Returns:
+        The model, ready to `predict`.
+
+    Raises:
+        InputError: The file is missing or damaged, or holds a network that is not registered.
+    """
     checkpoint = read(path)
     if (name := checkpoint.get("model")) not in registry.MODELS:
         raise InputError(

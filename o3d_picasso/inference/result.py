@@ -19,29 +19,52 @@ from o3d_picasso.io.palette import Paint, group_colors, painted
 
 @dataclass(eq=False)
 class Result:
-    """Predictions for a scan's own vertices, in its own order. A stray vertex has -1."""
+    """A prediction for a scan's N vertices and M faces, in the scan's own order.
+
+    The fields that describe the P objects are None if the model finds only classes.
+
+    Attributes:
+        class_names: The name of each label.
+        labels: [N] Each vertex's class, or -1 for a stray vertex far from the scan.
+        class_scores: The compact form of `scores`. Without it, the labels count as certain.
+        face_labels: [M] Each face's class, for a mesh.
+        instances: [N] Each vertex's object, or -1. Object 0 is the most confident.
+        instance_labels: [P] Each object's class.
+        confidences: [P] Each object's confidence, from 0 to 1.
+        boxes: [P, 2, 3] Each object's lowest and highest corner, in the scan's coordinates.
+        scan: The scan that was labelled.
+        pose: The up axis, unit and floors that a model of rooms took the scan to have.
+    """
 
     class_names: tuple[str, ...]
     labels: Int32[np.ndarray, "N"]
-    class_scores: ClassScores | None = None  # without them, the labels count as certain
+    class_scores: ClassScores | None = None
     face_labels: Int32[np.ndarray, "M"] | None = None
-    instances: Int32[np.ndarray, "N"] | None = None  # -1 outside them
+    instances: Int32[np.ndarray, "N"] | None = None
     instance_labels: Int32[np.ndarray, "P"] | None = None
     confidences: Float32[np.ndarray, "P"] | None = None
-    boxes: Float64[np.ndarray, "P 2 3"] | None = None  # lowest and highest corner
-    scan: Scan | None = field(default=None, repr=False)  # that which was labelled
-    pose: Pose | None = None  # how a model of rooms took it to stand
+    boxes: Float64[np.ndarray, "P 2 3"] | None = None
+    scan: Scan | None = field(default=None, repr=False)
+    pose: Pose | None = None
 
     @cached_property
     def scores(self) -> Float32[np.ndarray, "N classes"]:
-        """Each class's probability. It is made on first use, since it can be very large."""
+        """[N, classes] Each class's probability. It is made on first use, since it can be very large."""
         if self.class_scores is None:
             return (self.labels[:, None] == np.arange(len(self.class_names))).astype(np.float32)
         logs = self.class_scores.log_rows(slice(None))
         return np.exp(logs, out=logs)
 
     def on(self, scan: Scan | None = None) -> Scan:
-        """The scan with these labels. A vertex's confidence is its instance's, or else its class's."""
+        """Puts this prediction on a scan.
+
+        Args:
+            scan: A scan with the same vertices. By default, the one that was labelled.
+
+        Returns:
+            A copy with these labels and instances. A vertex's confidence is that of its object, or
+                else the probability of its class.
+        """
         scan = as_scan(self.scan if scan is None else scan)
         if self.class_scores is None:
             sure = (self.labels >= 0).astype(np.float32)
@@ -61,11 +84,23 @@ class Result:
         )
 
     def to_open3d(self, color: Paint = "classes", tensor: bool = False) -> Geometry:
-        """The scan as a coloured Open3D mesh or cloud, of the legacy API or the `tensor` one."""
+        """Converts the labelled scan for Open3D.
+
+        Args:
+            color: Paints it by "classes" or "instances", or keeps the colours of the "scan".
+            tensor: Uses Open3D's tensor API, which also keeps the labels and other columns.
+
+        Returns:
+            A `TriangleMesh`, or a `PointCloud` if the scan has no faces.
+        """
         return to_geometry(painted(self.on(), color), tensor)
 
     def open3d_boxes(self) -> list[Any]:
-        """An `AxisAlignedBoundingBox` for each instance, in that instance's colour."""
+        """Converts the objects' boxes for Open3D.
+
+        Returns:
+            An `AxisAlignedBoundingBox` for each object, in that object's colour.
+        """
         if self.boxes is None:
             return []
         return to_boxes(self.boxes, group_colors(np.arange(len(self.boxes))))

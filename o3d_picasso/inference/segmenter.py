@@ -31,7 +31,14 @@ SCORE_BYTES = 16  # for each vertex and class of a tile: its logits, and their c
 
 
 class Segmenter:
-    """A model with its classes and its network: all that is needed to label a scan."""
+    """A model with its classes and its network: all that is needed to label a scan.
+
+    `load` returns one with trained weights. Its `torch.nn.Module` is `network`.
+
+    Args:
+        model: The kind of network, and its options.
+        class_names: The name of each label.
+    """
 
     def __init__(self, model: Model, class_names: Sequence[str]) -> None:
         self.model, self.class_names = model, tuple(class_names)
@@ -48,10 +55,13 @@ class Segmenter:
         """Labels a scan's own vertices. A model of rooms first stands the scan up.
 
         Args:
-            scan: A `Scan`, a file, an array of points, or an Open3D mesh or cloud.
+            scan: A `Scan`, a file, an [N, 3] array of points, or an Open3D mesh or cloud.
             votes: How many views of it to average. The first is the scan as it is.
             memory: Gigabytes for the network. A scan that needs more is cut into overlapping tiles.
             min_confidence: Objects that the model is less sure of are left out. Give 0 to score AP.
+
+        Returns:
+            A class for each of the N vertices, and the objects if the model finds them.
         """
         if votes < 1 or not memory > 0:
             raise InputError(f"votes and memory must be positive, not {votes} and {memory}")

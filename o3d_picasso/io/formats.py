@@ -71,9 +71,15 @@ def read_scan(
     Args:
         path: A file in any of the formats, which its extension names.
         units: m, cm, mm, ft or in. Without it, the scan's `unit` is what the file states, or None.
-        up: The axis that points up, such as "z" or "-y"; likewise.
+        up: The axis that points up, such as "z" or "-y". Without it, `up` is the file's, or None.
         columns: The names of a text or NPY file's columns from the left, as in "id,x,y,z". They
             replace those of its header. Other formats ignore this.
+
+    Returns:
+        The scan, with any colours, labels and other columns that the file has.
+
+    Raises:
+        InputError: The file is missing, empty or damaged, or its format is not read.
     """
     if isinstance(columns, str):
         columns = re.split(r"\s*,\s*|\s+", columns.strip())

@@ -53,26 +53,48 @@ def numbered(ids: Int[np.ndarray, "N"]) -> Int32[np.ndarray, "N"]:
 
 @dataclass(eq=False)
 class Scan:
-    """A mesh or a point cloud. What it lacks is None; -1 means no label, or no instance."""
+    """A mesh or a point cloud, as NumPy arrays.
+
+    Only `points` is required, and an array that the scan lacks is None. In the labels and
+    instances, -1 means none.
+
+    Attributes:
+        points: [N, 3] Positions, as float32 or float64.
+        faces: [M, 3] Vertex indices, for a mesh.
+        colors: [N, 3] From 0 to 1.
+        labels: [N] Each vertex's class.
+        face_labels: [M] Each face's class.
+        instances: [N] Each vertex's object.
+        superpoints: [N] Each vertex's superpoint.
+        basis: [N, K] The Laplacian's basis, from which heat signatures are made.
+        signatures: [N, S] Heat kernel signatures.
+        name: What messages call the scan, usually its path.
+        confidences: [N] The confidence of each predicted label.
+        class_names: The name of each label.
+        up: The axis that points up, such as "z" or "-y", if you or the file stated it.
+        unit: The length of one unit in metres, if you or the file stated it.
+        attributes: A file's other numeric columns, such as intensity, each [N], by lower-case name.
+        notes: Small JSON values, which saved files keep.
+        header: A LAS file's header, with which a result is written.
+    """
 
     points: Float[np.ndarray, "N 3"]
     faces: Int32[np.ndarray, "M 3"] | None = None
-    colors: Float32[np.ndarray, "N 3"] | None = None  # 0 to 1
+    colors: Float32[np.ndarray, "N 3"] | None = None
     labels: Int32[np.ndarray, "N"] | None = None
     face_labels: Int32[np.ndarray, "M"] | None = None
     instances: Int32[np.ndarray, "N"] | None = None
     superpoints: Int32[np.ndarray, "N"] | None = None
-    basis: Float32[np.ndarray, "N K"] | None = None  # the Laplacian's, for heat signatures
+    basis: Float32[np.ndarray, "N K"] | None = None
     signatures: Float32[np.ndarray, "N S"] | None = None
     name: str = "the scan"
-    confidences: Float32[np.ndarray, "N"] | None = None  # of predicted labels
+    confidences: Float32[np.ndarray, "N"] | None = None
     class_names: tuple[str, ...] = ()
-    up: str | None = None  # the axis of `points` that points up, if the user or the file stated it
-    unit: float | None = None  # their unit in metres, likewise
-    # A file's other numeric columns, such as intensity, by lower-case name. Each has shape [N].
+    up: str | None = None
+    unit: float | None = None
     attributes: dict[str, np.ndarray] = field(default_factory=dict)
-    notes: dict[str, Any] = field(default_factory=dict)  # small JSON values, kept in saved files
-    header: Any = None  # a LAS file's, so that a result can be written with it
+    notes: dict[str, Any] = field(default_factory=dict)
+    header: Any = None
 
     def __post_init__(self) -> None:
         is_single = np.asarray(self.points).dtype == np.float32
@@ -148,7 +170,11 @@ class Scan:
         return finite
 
     def upright(self) -> Float64[np.ndarray, "N 3"]:
-        """A copy of the points, in metres and with z up. What is not stated is taken to be so."""
+        """Converts the points by `up` and `unit`, which default to z and metres.
+
+        Returns:
+            [N, 3] A copy of the points, in metres and with z up.
+        """
         points, unit = np.empty(self.points.shape), self.unit or 1.0
         for column, axis in enumerate(UP_AXES[self.up or "z"]):
             factor = np.float64(-unit if "-" in axis else unit)
@@ -194,7 +220,14 @@ class Scan:
         return self.with_columns(columns, **changes)
 
     def select(self, mask: Bool[np.ndarray, "N"]) -> "Scan":
-        """The marked vertices, with the faces that lie wholly among them."""
+        """Cuts out a part of the scan.
+
+        Args:
+            mask: [N] True for each vertex to keep.
+
+        Returns:
+            Those vertices with all their columns, and the faces that lie wholly among them.
+        """
         return self.take(np.flatnonzero(mask), np.where(mask, mask.cumsum(dtype=np.int32) - 1, -1))
 
     def _checked_attribute(self, name: str, column: np.ndarray) -> np.ndarray:

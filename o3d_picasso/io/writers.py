@@ -29,9 +29,12 @@ SIGNS = {
 
 
 def write_scan(path: str | Path, scan: Scan, class_names: Sequence[str] = ()) -> None:
-    """Writes `scan` as PLY, GLB, LAS, LAZ, CSV or NPY, whichever the extension of `path` names.
+    """Writes a scan to a file, replacing any file of that name.
 
-    `class_names` replace the scan's own.
+    Args:
+        path: Its extension chooses the format: PLY, GLB, LAS, LAZ, CSV or NPY.
+        scan: The mesh or cloud.
+        class_names: Names to write in place of the scan's own.
     """
     path = Path(path)
     if not (writer := WRITERS.get(path.suffix.lower())):

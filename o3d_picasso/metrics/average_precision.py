@@ -17,24 +17,39 @@ MIN_VERTICES = 100
 
 @dataclass(frozen=True, eq=False)
 class AveragePrecision:
-    table: Float[np.ndarray, "classes 10"]  # at each of THRESHOLDS
+    """Average precision, for each class and overlap threshold.
+
+    Attributes:
+        table: [classes, 10] At the IoU thresholds 0.5, 0.55, ..., 0.9, and then 0.25. A class
+            without true instances has NaN.
+    """
+
+    table: Float[np.ndarray, "classes 10"]
 
     @property
     def per_class(self) -> Float[np.ndarray, "classes 3"]:
-        """AP, AP50 and AP25."""
+        """[classes, 3] AP (the mean over 0.5 to 0.9), AP50 and AP25."""
         return np.column_stack([self.table[:, :-1].mean(1), self.table[:, 0], self.table[:, -1]])
 
     @property
     def mean(self) -> Float[np.ndarray, "3"]:
+        """[3] AP, AP50 and AP25, averaged over the classes that have true instances."""
         return np.array([mean(column) for column in self.per_class.T])
 
 
 def scannet_instance_ap(
     scenes: Iterable[tuple[Any, Any, Any, Any]], class_ids: Sequence[int] = SCANNET_INSTANCE_IDS
 ) -> AveragePrecision:
-    """Each scene is (gt [N], masks [P, N], labels [P], confidences [P]).
+    """Computes `average_precision` from arrays in the layout of ScanNet's benchmark.
 
-    `gt` is 1000 * class id + instance number, and 0 where a vertex is not annotated.
+    Args:
+        scenes: For each scene, `(gt, masks, labels, confidences)`. `gt` [N] is 1000 * class id +
+            instance number, or 0 where a vertex is not annotated. `masks` [P, N] marks the
+            vertices of P predictions, which have class ids `labels` [P] and `confidences` [P].
+        class_ids: The classes to score. By default ScanNet's 18.
+
+    Returns:
+        The scores, in the order of `class_ids`.
     """
     overlaps = []
     for gt, *predictions in scenes:
@@ -44,6 +59,18 @@ def scannet_instance_ap(
 
 
 def average_precision(scenes: Sequence[Overlaps], classes: Sequence[int]) -> AveragePrecision:
+    """Computes the area under each class's precision-recall curve, by ScanNet's rules.
+
+    A prediction is right if its IoU with a true instance of its class exceeds the threshold.
+    Predictions and true instances of fewer than 100 vertices are ignored.
+
+    Args:
+        scenes: Each scene's overlaps.
+        classes: The labels to score.
+
+    Returns:
+        The scores, in the order of `classes`.
+    """
     table = np.full((len(classes), len(THRESHOLDS)), np.nan)
     for row, label in enumerate(classes):
         counted = sum(

@@ -11,7 +11,19 @@ MATCH = 0.5
 
 
 def coverage(scenes: Sequence[Overlaps], classes: Sequence[int]) -> Float[np.ndarray, "classes 4"]:
-    """Cov and WCov, averaged over the scenes that hold the class; then precision and recall, pooled."""
+    """Computes the four instance scores that are usual for S3DIS.
+
+    Cov is the mean, over a scene's true instances, of the best IoU with a prediction. WCov weighs
+    that mean by the instances' sizes. Both are then averaged over the scenes that hold the class.
+    Precision and recall count the predictions with an IoU of 0.5 or more, over all scenes.
+
+    Args:
+        scenes: Each scene's overlaps.
+        classes: The labels to score.
+
+    Returns:
+        [classes, 4] Cov, WCov, precision and recall. NaN for a class without true instances.
+    """
     table = np.full((len(classes), 4), np.nan)
     for row, label in enumerate(classes):
         covers, correct, predictions, instances = [], 0, 0, 0

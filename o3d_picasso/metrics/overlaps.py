@@ -11,7 +11,16 @@ from scipy import sparse
 
 @dataclass(frozen=True, eq=False)
 class Overlaps:
-    """P predictions and J true instances, counted in vertices."""
+    """How one scene's P predicted instances overlap its J true ones. `Overlaps.of` builds this.
+
+    Attributes:
+        common: [P, J] The number of vertices that each pair shares.
+        sizes: [P] Each prediction's vertex count.
+        labels: [P] Each prediction's class.
+        confidences: [P] Each prediction's confidence.
+        true_sizes: [J] Each true instance's vertex count.
+        true_labels: [J] Each true instance's class.
+    """
 
     common: Int[np.ndarray, "P J"]
     sizes: Int[np.ndarray, "P"]
@@ -29,7 +38,18 @@ class Overlaps:
         labels: Sequence[int] | np.ndarray,
         confidences: Sequence[float] | np.ndarray,
     ) -> "Overlaps":
-        """`truth` is each vertex's instance or -1, and `masks` a dense or sparse [P, N] array."""
+        """Counts the overlaps in a scene of N vertices.
+
+        Args:
+            truth: [N] Each vertex's true instance, or -1.
+            true_labels: [J] Each true instance's class.
+            masks: [P, N] Each prediction's vertices, as a dense or SciPy sparse array.
+            labels: [P] Each prediction's class.
+            confidences: [P] Each prediction's confidence.
+
+        Returns:
+            The scene's overlaps.
+        """
         labels, confidences = np.asarray(labels, np.int64), np.asarray(confidences, np.float64)
         wanted = len(labels), len(truth)
         if not sparse.issparse(masks):
@@ -45,4 +65,5 @@ class Overlaps:
 
     @property
     def iou(self) -> Float[np.ndarray, "P J"]:
+        """[P, J] Each pair's intersection over union."""
         return self.common / (self.sizes[:, None] + self.true_sizes - self.common)

@@ -24,7 +24,13 @@ from o3d_picasso.options import suggestion
 
 @dataclass(frozen=True)
 class Preparer:
-    """Prepares scans for a model. Its fields are all that the result depends on: the cache's key."""
+    """Prepares scans for a model. Its fields are all that the result depends on: the cache's key.
+
+    Attributes:
+        settings: The model's `prepare` options.
+        attributes: The columns of a file that the network takes.
+        needs_faces: Whether clouds are meshed.
+    """
 
     settings: PreparationSettings
     attributes: tuple[str, ...]
@@ -66,26 +72,69 @@ class Model(NetworkSettings, ABC):
 
     @abstractmethod
     def preparer(self) -> Preparer:
-        """What is done to each scan once, before it is augmented or labelled."""
+        """Says what is done to each scan once, before it is augmented or labelled.
+
+        Returns:
+            A `Preparer`, or an instance of a subclass that does more.
+        """
 
     @abstractmethod
     def build(self, class_names: Sequence[str]) -> nn.Module:
-        """A network with fresh weights."""
+        """Builds the network.
+
+        Args:
+            class_names: The name of each label.
+
+        Returns:
+            A network with fresh weights.
+        """
 
     @abstractmethod
     def bytes_for(self, scan: Scan) -> float:
-        """A little more memory than the network needs to label a prepared scan."""
+        """Estimates the memory that labelling takes, which decides the size of tiles.
+
+        Args:
+            scan: A prepared scan.
+
+        Returns:
+            A little more than the bytes that the network needs for it.
+        """
 
     def losses(self, network: nn.Module, batch: Batch, progress: float) -> dict[str, Tensor]:
-        """The terms whose sum is minimised. `progress` is the share of training that is done."""
+        """Computes the training loss. By default it calls the network's own `losses`.
+
+        Args:
+            network: The result of `build`.
+            batch: Augmented training scans.
+            progress: The share of training that is done, from 0 to 1.
+
+        Returns:
+            Scalar terms by name, whose sum is minimised.
+        """
         return network.losses(batch, progress)  # type: ignore[operator]
 
     def predict(self, network: nn.Module, batch: Batch) -> Prediction:
-        """Labels a batch of one scan."""
+        """Labels one scan. By default it takes the network's output as logits.
+
+        Args:
+            network: The result of `build`.
+            batch: One prepared scan.
+
+        Returns:
+            Each vertex's logits, and any objects.
+        """
         return Prediction(network(batch))
 
     def class_axes(self, network: nn.Module, classes: int) -> list[ClassAxis]:
-        """The weights that have an entry for each class."""
+        """Finds the weights that have an entry for each class. By default it asks the network.
+
+        Args:
+            network: The result of `build`.
+            classes: The number of classes.
+
+        Returns:
+            Each such weight and its axis, so that fine-tuning can keep the entries of known classes.
+        """
         return network.class_axes()  # type: ignore[operator]
 
     def adapted(self, class_names: Sequence[str], training: Sequence[Summary]) -> Self:
@@ -119,11 +168,16 @@ class Model(NetworkSettings, ABC):
 
 @dataclass(frozen=True)
 class InstanceModel(Model):
-    """A model whose predictions have instances too."""
+    """A model whose predictions have objects too.
+
+    Attributes:
+        background: The names of the classes that form no objects. By default, those that have
+            none in the training scans.
+    """
 
     task = "instances"
 
-    background: tuple[str, ...] | None = None  # by default, the classes without instances
+    background: tuple[str, ...] | None = None
 
     @property
     def smallest_instance(self) -> int:

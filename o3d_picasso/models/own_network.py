@@ -26,13 +26,16 @@ def register_network(
     """Lets configs and checkpoints name a network that gives each vertex a class.
 
     Args:
-        network: A class, which is returned. Its constructor takes the number of classes, and its
+        network: A `torch.nn.Module` class. Its constructor takes the number of classes, and its
             other parameters become options of the `model` section. Its `forward` takes a `Batch`
             and returns logits [N, classes]. The loss is cross-entropy, unless it has a method
             `losses(batch, progress)` that returns terms by name.
         faces: Whether it needs faces, so that clouds are meshed.
         colors: Whether it needs colours.
         bytes_per_vertex: About the memory that it needs to label a scan, which sets a tile's size.
+
+    Returns:
+        `network` itself, so that this also serves as a decorator.
     """
     name = network.__name__
     if isinstance(registry.MODELS.get(name), str):

@@ -10,9 +10,15 @@ from torch import Tensor
 
 @dataclass(frozen=True, eq=False)
 class Instances:
-    """P objects, which share no vertex."""
+    """P objects among N vertices. No vertex is in two of them.
 
-    of_vertex: Int32[np.ndarray, "N"]  # or -1
+    Attributes:
+        of_vertex: [N] Each vertex's object, or -1.
+        labels: [P] Each object's class.
+        confidences: [P] Each object's confidence, from 0 to 1.
+    """
+
+    of_vertex: Int32[np.ndarray, "N"]
     labels: Int32[np.ndarray, "P"]
     confidences: Float[np.ndarray, "P"]
 
@@ -28,5 +34,12 @@ class Instances:
 
 
 class Prediction(NamedTuple):
+    """A model's output for the N vertices of one prepared scan.
+
+    Attributes:
+        logits: [N, classes] Each vertex's class scores, before the softmax.
+        instances: The objects, if the model finds them.
+    """
+
     logits: Float[Tensor, "N classes"]
     instances: Instances | None = None

@@ -40,29 +40,64 @@ class Norm(nn.BatchNorm1d):
 
 
 class NormReLU(nn.Sequential):
-    """Batch norm and then ReLU: in one pass, unless `convert_sync_batchnorm` has replaced the norm."""
+    """Batch norm and then ReLU: in one pass, unless `convert_sync_batchnorm` has replaced the norm.
+
+    Args:
+        width: The number of channels, C.
+        eps: Is added to the variance.
+    """
 
     def __init__(self, width: int, eps: float = 1e-4) -> None:
         super().__init__(Norm(width, eps), nn.ReLU())
 
     def forward(self, x: Float[Tensor, "N C"]) -> Float[Tensor, "N C"]:
+        """Normalises over all the rows.
+
+        Args:
+            x: [N, C]
+
+        Returns:
+            [N, C]
+        """
         return self[0](x, "after") if isinstance(self[0], Norm) else super().forward(x)
 
 
 class Standardise(nn.Module):
-    """Puts inputs side by side, with mean 0 and variance 1, so that their units do not matter."""
+    """Gives each input channel mean 0 and variance 1, so that its unit does not matter.
+
+    It is a batch norm without a learned scale and shift.
+
+    Args:
+        width: The number of channels, C.
+    """
 
     def __init__(self, width: int) -> None:
         super().__init__()
         self.width, self.norm = width, Norm(width, affine=False, eps=1e-8)
 
     def forward(self, *parts: Float[Tensor, "N _"]) -> Float[Tensor, "N C"]:
+        """Concatenates its inputs, and standardises them.
+
+        Args:
+            *parts: Tensors of N rows, with C columns between them.
+
+        Returns:
+            [N, C]
+        """
         x = torch.cat(parts, 1)
         return self.norm(x, scratch=True) if isinstance(self.norm, Norm) else self.norm(x)
 
 
 class Pointwise(nn.Sequential):
-    """Layers that produce vertices have a norm and no bias; those that produce facets the reverse."""
+    """A linear layer, an activation and a batch norm, in that order.
+
+    Args:
+        inputs: The input channels, C.
+        outputs: The output channels, D.
+        activation: "elu" or "relu".
+        norm: If false, the linear layer has a bias and there is no norm. The layers that produce
+            features on facets are built so.
+    """
 
     def __init__(
         self, inputs: int, outputs: int, activation: Activation = "elu", norm: bool = True
@@ -73,7 +108,14 @@ class Pointwise(nn.Sequential):
         super().__init__(linear, ACTIVATIONS[activation](inplace=True), *tail)
 
     def forward(self, *parts: Float[Tensor, "N _"]) -> Float[Tensor, "N D"]:
-        """Of `parts` side by side."""
+        """Applies the layer to its inputs side by side.
+
+        Args:
+            *parts: Tensors of N rows, with C columns between them.
+
+        Returns:
+            [N, D]
+        """
         linear: Any = self[0]
         return self._finish(ops.linear(parts, linear.weight, linear.bias))
 
@@ -113,26 +155,71 @@ class Separable(nn.Module):
 
 
 class Facet2Facet(Separable):
+    """`ops.facet2facet`, followed by a `Pointwise` layer without a norm.
+
+    Args:
+        inputs: The texture's channels, C.
+        outputs: The output channels, D.
+        multiplier: The depthwise outputs for each input channel, λ.
+        activation: "elu" or "relu".
+    """
+
     def __init__(
         self, inputs: int, outputs: int, multiplier: int = 1, activation: Activation = "elu"
     ) -> None:
         super().__init__(3, inputs, outputs, multiplier, activation, norm=False)
 
     def forward(self, moments: Float[Tensor, "M 3 C"]) -> Float[Tensor, "M D"]:
+        """Convolves each facet's texture.
+
+        Args:
+            moments: [M, 3, C] From `ops.texture_moments`.
+
+        Returns:
+            [M, D] Features on the facets.
+        """
         return self.pointwise(ops.facet2facet(moments, self.weight))
 
 
 class Vertex2Facet(Separable):
+    """`ops.vertex2facet`, followed by a `Pointwise` layer without a norm.
+
+    Args:
+        inputs: The input channels, C.
+        outputs: The output channels, D.
+        multiplier: The depthwise outputs for each input channel, λ.
+        activation: "elu" or "relu".
+    """
+
     def __init__(
         self, inputs: int, outputs: int, multiplier: int = 1, activation: Activation = "elu"
     ) -> None:
         super().__init__(3, inputs, outputs, multiplier, activation, norm=False)
 
     def forward(self, x: Float[Tensor, "N C"], mesh: ops.Mesh) -> Float[Tensor, "M D"]:
+        """Passes features from the vertices to the facets.
+
+        Args:
+            x: [N, C] Features on the vertices.
+            mesh: The N vertices and M facets.
+
+        Returns:
+            [M, D] Features on the facets.
+        """
         return self.pointwise(ops.vertex2facet(x, self.weight, mesh))
 
 
 class Facet2Vertex(Separable):
+    """`ops.facet2vertex`, followed by a `Pointwise` layer.
+
+    Args:
+        inputs: The input channels, C.
+        outputs: The output channels, D.
+        filters: The number of filters, T, which must match the coefficients.
+        multiplier: The depthwise outputs for each input channel, λ.
+        activation: "elu" or "relu".
+    """
+
     def __init__(
         self,
         inputs: int,
@@ -149,10 +236,30 @@ class Facet2Vertex(Separable):
         coefficients: Float[Tensor, "M T"],
         onto: ops.Mesh | ops.Decimation,
     ) -> Float[Tensor, "N D"]:
+        """Passes features from the facets to the vertices.
+
+        Args:
+            x: [M, C] Features on the facets.
+            coefficients: [M, T] From a `GaussianMixture`, or `ops.spherical_harmonics`.
+            onto: The mesh, or a decimation of it for a strided convolution.
+
+        Returns:
+            [N, D], or [K, D] onto a decimation.
+        """
         return self.pointwise(ops.facet2vertex(x, self.weight, coefficients, onto))
 
 
 class Vertex2Vertex(nn.Module):
+    """The usual mesh convolution: a `Vertex2Facet` layer, and then a `Facet2Vertex` layer.
+
+    Args:
+        inputs: The input channels, C.
+        outputs: The output channels of both layers, D.
+        filters: The number of filters, T, which must match the coefficients.
+        multiplier: The depthwise outputs for each input channel, λ.
+        activation: "elu" or "relu".
+    """
+
     def __init__(
         self,
         inputs: int,
@@ -171,10 +278,30 @@ class Vertex2Vertex(nn.Module):
         coefficients: Float[Tensor, "M T"],
         onto: ops.Mesh | ops.Decimation,
     ) -> Float[Tensor, "N D"]:
+        """Mixes each vertex's features with those of the vertices that share a facet with it.
+
+        Args:
+            x: [N, C] Features on the vertices.
+            coefficients: [M, T] From a `GaussianMixture`, or `ops.spherical_harmonics`.
+            onto: The mesh, or a decimation of it for a strided convolution.
+
+        Returns:
+            [N, D], or [K, D] onto a decimation.
+        """
         return self.to_vertices(self.to_facets(x, onto.fine), coefficients, onto)
 
 
 class SphericalConv(Separable):
+    """`ops.spherical_conv`, followed by a `Pointwise` layer.
+
+    Args:
+        inputs: The input channels, C.
+        outputs: The output channels, D.
+        filters: The kernel's `size`, T. It is 17 for each kind of kernel, by default.
+        multiplier: The depthwise outputs for each input channel, λ.
+        activation: "elu" or "relu".
+    """
+
     def __init__(
         self,
         inputs: int,
@@ -186,13 +313,25 @@ class SphericalConv(Separable):
         super().__init__(filters, inputs, outputs, multiplier, activation, norm=True)
 
     def forward(self, x: Float[Tensor, "N C"], kernel: ops.SphericalKernel) -> Float[Tensor, "Q D"]:
+        """Mixes the features of each query's neighbours.
+
+        Args:
+            x: [N, C] Features on the points that were searched.
+            kernel: From `ops.hard_kernel`, `ops.fuzzy_kernel` or `ops.harmonic_kernel`.
+
+        Returns:
+            [Q, D] Features on the queries.
+        """
         return self.pointwise(ops.spherical_conv(x, self.weight, kernel))
 
 
 class GaussianMixture(nn.Module):
-    """Learned directions and widths, which share each facet among facet2vertex's filters.
+    """`ops.gaussian_mixture`, with learned directions and widths.
 
-    The directions start evenly spread, on a Fibonacci spiral, so the filters start distinct.
+    The directions start evenly spread, on a Fibonacci spiral, so that the filters start distinct.
+
+    Args:
+        components: The number of Gaussians, T: one for each filter.
     """
 
     def __init__(self, components: int = 12) -> None:
@@ -204,6 +343,14 @@ class GaussianMixture(nn.Module):
         self.sharpness = nn.Parameter(torch.full((components,), 3.0))
 
     def forward(self, normals: Float[Tensor, "M 3"]) -> Float[Tensor, "M T"]:
+        """Shares each facet among the filters.
+
+        Args:
+            normals: [M, 3] The facets' normals.
+
+        Returns:
+            [M, T] Coefficients for `Facet2Vertex` and `Vertex2Vertex`.
+        """
         return ops.gaussian_mixture(normals, self.means, self.sharpness)
 
 

@@ -11,7 +11,13 @@ from o3d_picasso.nn.layers import NormReLU
 
 
 class SparseConv(nn.Module):
-    """The weights of one of the three sparse convolutions, started as PyTorch starts a dense one."""
+    """A sparse convolution without a bias. Its weights are initialised like PyTorch's dense ones.
+
+    Args:
+        inputs: The input channels, C.
+        outputs: The output channels, D.
+        convolve: `ops.submanifold_conv`, `ops.strided_conv` or `ops.inverse_conv`.
+    """
 
     def __init__(
         self, inputs: int, outputs: int, convolve: Callable[..., Tensor] = ops.submanifold_conv
@@ -27,6 +33,16 @@ class SparseConv(nn.Module):
     def forward(
         self, x: Float[Tensor, "V C"], voxels: ops.Voxels, **start: Float[Tensor, "W D"]
     ) -> Float[Tensor, "W D"]:
+        """Calls `convolve` with this layer's weights.
+
+        Args:
+            x: [V, C] Features on the input's voxels.
+            voxels: The occupied voxels. For a change of level, the finer of the two.
+            **start: For a submanifold convolution, `start=` adds a bias [D] or a residual [V, D].
+
+        Returns:
+            [W, D] Features on the output's voxels.
+        """
         return self.convolve(x, self.weight, voxels, **start)
 
 
@@ -57,7 +73,12 @@ class Residual(nn.Module):
 
 
 class SparseUNet(nn.Module):
-    """One level, of width `widths[0]`, around the U-Net of the remaining widths."""
+    """A U-Net of residual sparse convolutions. Each level doubles the voxels' size.
+
+    Args:
+        widths: Each level's channels, from fine to coarse. The first is C.
+        blocks: The residual blocks on each level, on the way down and again on the way up.
+    """
 
     def __init__(self, widths: Sequence[int], blocks: int = 2) -> None:
         super().__init__()
@@ -72,6 +93,15 @@ class SparseUNet(nn.Module):
             )
 
     def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "V C"]:
+        """Runs this level, and the coarser ones within it.
+
+        Args:
+            x: [V, C] Features on the voxels.
+            voxels: The V occupied voxels.
+
+        Returns:
+            [V, C]
+        """
         for block in self.encoder:
             x = block(x, voxels)
         if self.deeper:

@@ -23,7 +23,12 @@ STOCK_OPTIONS = (
 
 
 class Dataset(BaseDataset):
-    """Any registered data set, by `name`. The keywords are a config's `dataset` section."""
+    """One of our data sets, with the interface of Open3D-ML's.
+
+    Args:
+        dataset_path: The data set's folder.
+        **arguments: The other options of a config's `dataset` section.
+    """
 
     kind: ClassVar[str | None] = None
 
@@ -53,6 +58,14 @@ class Dataset(BaseDataset):
         return self.label_to_names
 
     def get_split(self, split: str) -> "Split":
+        """Opens a split.
+
+        Args:
+            split: "train", "val", "test" or "all". Open3D-ML's longer names work too.
+
+        Returns:
+            Its scans, each of which `get_data(index)` reads as a dictionary of arrays.
+        """
         return Split(self, split)
 
     def get_split_list(self, split: str) -> list[Path]:

@@ -10,7 +10,12 @@ from o3d_picasso.training import ModelState
 
 
 class Model(BaseModel):
-    """Any registered model, by `name`. The keywords are a config's `model` section."""
+    """Any registered model, as an Open3D-ML model.
+
+    Args:
+        name: "PicassoNet", "SSTNet", or the name of a network of your own.
+        **arguments: The other options of a config's `model` section.
+    """
 
     def __init__(self, name: str, **arguments: Any) -> None:
         super().__init__(**{"name": name, "ckpt_path": None, **arguments})
@@ -42,14 +47,22 @@ class Model(BaseModel):
 
 
 class PicassoNet(Model):
-    """Semantic segmentation of triangle meshes. The keywords are a config's `model` section."""
+    """PicassoNet as an Open3D-ML model: it gives each vertex a class.
+
+    Args:
+        **arguments: The options of a config's `model` section.
+    """
 
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments | {"name": "PicassoNet"})
 
 
 class SSTNet(Model):
-    """Instance segmentation of meshes and clouds. The keywords are a config's `model` section."""
+    """SSTNet as an Open3D-ML model: it gives each vertex a class, and finds the objects.
+
+    Args:
+        **arguments: The options of a config's `model` section.
+    """
 
     def __init__(self, **arguments: Any) -> None:
         super().__init__(**arguments | {"name": "SSTNet"})

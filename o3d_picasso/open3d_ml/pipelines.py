@@ -16,7 +16,14 @@ from o3d_picasso.training.ranks import Ranks
 
 
 class Pipeline(BasePipeline):
-    """Takes one of our models, and any Open3D-ML segmentation data set. `run` does the work."""
+    """Our training loop as an Open3D-ML pipeline. Its attribute `run` does the work.
+
+    Args:
+        model: One of this package's models.
+        dataset: One of this package's data sets, or any of Open3D-ML's for segmentation.
+        distributed: Set by `run_pipeline.py` when it starts several processes.
+        **arguments: The options of a config's `pipeline` section.
+    """
 
     task: ClassVar[registry.Task]
 
@@ -59,31 +66,49 @@ class Pipeline(BasePipeline):
         self.model.adopt_network()
 
     def run_test(self) -> dict[str, Any]:
-        """Labels the test split, saves the predictions, and scores whatever has labels."""
+        """Labels the test split, saves the predictions, and scores whatever has labels.
+
+        Returns:
+            The scores by name, as in `metrics.json`.
+        """
         scores = self.run.test()
         self.model.adopt_network()
         return scores
 
     def run_inference(self, data: Any) -> dict[str, Any]:
-        """Labels a dictionary with the keys that `get_data` returns, or whatever `predict` takes."""
+        """Labels one scan.
+
+        Args:
+            data: A dictionary from a split's `get_data`, or whatever `Segmenter.predict` takes.
+
+        Returns:
+            Open3D-ML's `predict_labels` [N] and `predict_scores` [N, classes], and any objects.
+        """
         result = self.run.predict(to_scan(data) if isinstance(data, Mapping) else data)
         self.model.adopt_network()
         return to_results(result)
 
     def load_ckpt(self, ckpt_path: str | Path | None = None) -> Path:
-        """Loads `ckpt_path`, or else this run's best checkpoint, or else its last."""
+        """Loads weights into the model.
+
+        Args:
+            ckpt_path: A checkpoint. By default this run's best, or else its last.
+
+        Returns:
+            The path that was loaded.
+        """
         path = self.run.load(ckpt_path)
         self.model.adopt_network()
         return path
 
 
 class MeshSegmentation(Pipeline):
-    """For models that give each vertex a class. The keywords are a config's `pipeline` section."""
+    """The `Pipeline` for models that give each vertex a class, such as PicassoNet."""
 
     task = "classes"
 
 
 class InstanceSegmentation(Pipeline):
-    """For models that find objects too. The keywords are a config's `pipeline` section."""
+    """The `Pipeline` for models that find objects too, such as SSTNet."""
 
     task = "instances"

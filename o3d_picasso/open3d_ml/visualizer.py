@@ -21,13 +21,19 @@ MOST_SCANS = 20  # of a data set, unless `indices` says which: it holds them all
 
 
 class Visualizer(vis.Visualizer):
-    """Open3D-ML's, with its points coloured here and not by its shader.
+    """Open3D-ML's Visualizer, for our scans, results and data sets.
 
-    In 0.20 that cannot be given a cloud, and stretches the label table over the labels that occur.
+    It colours the points itself. In Open3D 0.20 the stock shader cannot be given a cloud, and
+    stretches the label table over the labels that occur.
     """
 
     def visualize_scans(self, scans: Iterable[Scan], **window: int) -> None:
-        """For a prediction, pass `result.on(scan)`."""
+        """Opens a window on some scans.
+
+        Args:
+            scans: The scans. For a prediction, pass `result.on()`.
+            **window: The window's `width` and `height`.
+        """
         clouds, names, count = [], list[str](), 0
         for whole in scans:
             scan = whole.select(whole.finite())
@@ -51,6 +57,14 @@ class Visualizer(vis.Visualizer):
     def visualize_dataset(
         self, dataset: Any, split: str, indices: Any = None, **window: int
     ) -> None:
+        """Opens a window on a data set's scans.
+
+        Args:
+            dataset: One of this package's data sets, or any of Open3D-ML's for segmentation.
+            split: "train", "val", "test" or "all".
+            indices: Which of the split's scans to show. By default the first 20.
+            **window: The window's `width` and `height`.
+        """
         dataset = reader_of(dataset)
         paths = dataset.split(SPLIT_NAMES.get(split, split))
         paths = paths[:MOST_SCANS] if indices is None else [paths[index] for index in indices]

@@ -31,19 +31,30 @@ Placement = Literal["mean", "optimum"]
 
 @dataclass(frozen=True, eq=False)
 class Decimation:
-    """N fine vertices in K clusters, each of which is a vertex of the coarse `mesh`."""
+    """A coarse mesh, and the map to it from a fine one. `decimate` and `coarsen` return this.
+
+    The N fine vertices are grouped into K clusters. Each cluster is a vertex of the coarse mesh.
+
+    Attributes:
+        fine: The mesh that was decimated.
+        mesh: The coarse mesh.
+        cluster: [N] The coarse vertex of each fine vertex.
+        representatives: [K] One fine vertex of each cluster, in ascending order.
+    """
 
     fine: Mesh
     mesh: Mesh
     cluster: Int32[Tensor, "N"]
-    representatives: Int32[Tensor, "K"]  # one fine member of each cluster, ascending
+    representatives: Int32[Tensor, "K"]
 
     @property
     def vertices(self) -> Float[Tensor, "K 3"]:
+        """[K, 3] The coarse mesh's vertices."""
         return self.mesh.vertices
 
     @property
     def faces(self) -> Int32[Tensor, "M 3"]:
+        """The coarse mesh's faces, three vertex indices to a row."""
         return self.mesh.faces
 
     @cached_property
@@ -73,7 +84,22 @@ def decimate(
     boundary_weight: float = 1.0,
     seed: int = 0,
 ) -> Decimation:
-    """`coarsen`, for tensors or NumPy arrays."""
+    """Decimates meshes that are given as tensors or NumPy arrays.
+
+        result = coarsen(Mesh(vertices, faces, sizes), target)
+
+    Args:
+        vertices: [N, 3] Positions.
+        faces: [M, 3] Vertex indices, counted across the whole batch.
+        target: The most vertices to keep in each mesh, or one such count for each.
+        sizes: Each mesh's vertex count. By default there is one mesh.
+        placement: As for `coarsen`.
+        boundary_weight: As for `coarsen`.
+        seed: As for `coarsen`.
+
+    Returns:
+        The coarse mesh, and the coarse vertex of each fine one.
+    """
     mesh = Mesh(vertices, faces, sizes)
     return coarsen(mesh, target, placement=placement, boundary_weight=boundary_weight, seed=seed)
 
@@ -86,10 +112,26 @@ def coarsen(
     boundary_weight: float = 1.0,
     seed: int = 0,
 ) -> Decimation:
-    """Reduces each mesh to at most `target` vertices, and never to none.
+    """Decimates each mesh of a batch, by contracting the edges with the least quadric error.
 
-    A cluster left without a facet joins the nearest one that has some, so the count can fall a
-    little short. The result has no duplicate or collapsed facets. `seed` breaks ties in cost.
+    The error of moving vertex v to p is its squared distance from the planes of v's facets:
+
+        Q[v](p) = Σ_f (area[f] / 3) (normal[f] · (p − position[v]))²
+
+    Each mesh keeps at least one vertex. It can end a little below its target, because a cluster
+    that loses all its facets joins the nearest cluster that still has some.
+
+    Args:
+        mesh: A batch of meshes, with N vertices in all.
+        target: The most vertices to keep in each mesh, or one such count for each.
+        placement: Where merged vertices go: to their "mean", or to the "optimum", where the sum
+            of their errors is least.
+        boundary_weight: How strongly open boundaries are kept in place. 0 ignores them.
+        seed: Breaks ties between edges of equal cost.
+
+    Returns:
+        The coarse mesh, without duplicate or collapsed facets, and the coarse vertex of each
+            fine one.
     """
     check_choice("placement", placement, Placement)
     if not 0 <= boundary_weight < torch.inf:

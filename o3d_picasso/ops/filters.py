@@ -19,7 +19,19 @@ HARMONICS = 16  # degrees 0 to 3
 def gaussian_mixture(
     normals: Float[Tensor, "M 3"], means: Float[Tensor, "T 3"], sharpness: Float[Tensor, "T"]
 ) -> Float[Tensor, "M T"]:
-    """softmax(-½ s² |n - μ/|μ||²), expanded so that no [M, T, 3] tensor is made."""
+    """Shares each facet among T filters, by how near its normal is to each filter's direction.
+
+        out[f, t] = softmax_t(−½ sharpness[t]² |normals[f] − means[t] / |means[t]||²)
+
+    Args:
+        normals: [M, 3] The facets' normals.
+        means: [T, 3] Each filter's direction. Its length does not matter.
+        sharpness: [T] The inverse of each Gaussian's standard deviation.
+
+    Returns:
+        [M, T] Coefficients for `facet2vertex`. Each row sums to 1.
+    """
+    # The square is expanded, so that no [M, T, 3] tensor is made.
     precision = (sharpness * sharpness)[:, None]
     axes = torch._weight_norm(means, precision)  # precision times the unit means, in one launch
     lengths = (normals * normals).sum(1) + 1
@@ -28,7 +40,16 @@ def gaussian_mixture(
 
 
 def spherical_harmonics(directions: Float[Tensor, "M 3"]) -> Float[Tensor, "M 16"]:
-    """The real orthonormal harmonics of degrees 0 to 3, by degree and then order from -l to l."""
+    """Evaluates the real orthonormal spherical harmonics Y of degrees l = 0 to 3.
+
+        out[f, l² + l + m] = Y[l, m](directions[f])      for −l ≤ m ≤ l
+
+    Args:
+        directions: [M, 3] Unit vectors, such as the facets' normals.
+
+    Returns:
+        [M, 16] Coefficients for `facet2vertex`, which need no learning.
+    """
     x, y, z = directions.T.contiguous()
     xx, yy, zz = x * x, y * y, z * z
     polynomials = [
@@ -43,7 +64,16 @@ def spherical_harmonics(directions: Float[Tensor, "M 3"]) -> Float[Tensor, "M 16
 
 
 class SphericalKernel(NamedTuple):
-    """Which of `size` filters each edge of a neighbour graph uses, and how much."""
+    """The filters that each neighbour uses in `spherical_conv`.
+
+    `hard_kernel`, `fuzzy_kernel` and `harmonic_kernel` make these. One serves any number of layers.
+
+    Attributes:
+        neighbours: The search, with E pairs of a query and a neighbour.
+        bins: [E, S] The S filters that each pair uses.
+        coefficients: [E, S] The share of each of those filters.
+        size: The number of filters, T.
+    """
 
     neighbours: Neighbours
     bins: Int32[Tensor, "E S"]
@@ -52,19 +82,57 @@ class SphericalKernel(NamedTuple):
 
 
 def hard_kernel(neighbours: Neighbours, shape: tuple[int, int, int] = (8, 2, 1)) -> SphericalKernel:
-    """One bin for each neighbour. `shape` counts azimuth, elevation and radial bins."""
+    """Divides the ball around each query into bins, and gives each neighbour its bin's filter.
+
+    For `shape` (n, p, q), a neighbour at azimuth θ, elevation φ and distance ρ has
+
+        bin = 1 + ⌊n (θ/2π + ½)⌋ + n ⌊p (φ/π + ½)⌋ + n p ⌊q ρ / radius⌋
+
+    Bin 0 is the centre. It takes the neighbours within about 0.001 units of the query.
+
+    Args:
+        neighbours: The result of a `range_search`.
+        shape: The numbers of azimuth, elevation and radial bins.
+
+    Returns:
+        A kernel of T = n p q + 1 filters.
+    """
     return _binned(neighbours, shape, fuzzy=False)
 
 
 def fuzzy_kernel(
     neighbours: Neighbours, shape: tuple[int, int, int] = (8, 2, 1)
 ) -> SphericalKernel:
-    """Shares each neighbour between the centre bin and the two nearest elevation bins."""
+    """Like `hard_kernel`, but shares each neighbour among three bins, so that borders are soft.
+
+    They are the centre, and the two elevation bins whose middles the neighbour lies between. At
+    distance ρ, and a fraction u of the way from the lower middle to the upper:
+
+        centre = 1 − ρ / radius,   lower = (1 − u) ρ / radius,   upper = u ρ / radius
+
+    Args:
+        neighbours: The result of a `range_search`.
+        shape: The numbers (n, p, q) of azimuth, elevation and radial bins.
+
+    Returns:
+        A kernel of T = n p q + 1 filters.
+    """
     return _binned(neighbours, shape, fuzzy=True)
 
 
 def harmonic_kernel(neighbours: Neighbours) -> SphericalKernel:
-    """The centre filter, fading into 16 spherical harmonics of the direction."""
+    """A kernel without bins: a centre filter, which fades into 16 spherical harmonics.
+
+    For a neighbour at distance ρ in the direction d:
+
+        coefficients = [1 − ρ / radius,  spherical_harmonics(d) ρ / radius]
+
+    Args:
+        neighbours: The result of a `range_search`.
+
+    Returns:
+        A kernel of T = 17 filters.
+    """
     outer = (neighbours.distances / _radius(neighbours)).clamp(max=1)[:, None]
     directions = normalize(neighbours.displacements, dim=1)
     coefficients = torch.cat([1 - outer, outer * spherical_harmonics(directions)], 1)

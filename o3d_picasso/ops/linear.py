@@ -17,7 +17,18 @@ def linear(
     weight: Float[Tensor, "D C"],
     start: Float[Tensor, "*N D"] | None = None,
 ) -> Float[Tensor, "N D"]:
-    """`start + cat(parts, 1) @ weight.T`."""
+    """Applies a linear layer to several inputs side by side, without concatenating them.
+
+        out = start + cat(parts, 1) @ weight.T
+
+    Args:
+        parts: Tensors of N rows, with C columns between them.
+        weight: [D, C] As in `torch.nn.Linear`.
+        start: [D] A bias, or [N, D] a residual.
+
+    Returns:
+        [N, D]
+    """
     # Splitting costs two copies in the backward pass, so one part takes the weight whole.
     blocks = [weight.T] if len(parts) == 1 else weight.T.split([part.shape[1] for part in parts])
     for part, block in zip(parts, blocks, strict=True):

@@ -48,9 +48,18 @@ class Fans:
 
 
 class Mesh:
-    """Meshes laid end to end: `sizes` counts each one's vertices, and `faces` index the whole batch.
+    """A batch of triangle meshes, laid end to end.
 
-    Derived values are computed once, so do not change the tensors afterwards.
+    Normals, areas and adjacency are computed on first use and kept, so do not change the tensors
+    afterwards.
+
+    Args:
+        vertices: [N, 3] Positions, as a tensor or a NumPy array. They get no gradient.
+        faces: [M, 3] Vertex indices, counted across the whole batch.
+        sizes: Each mesh's vertex count. By default there is one mesh.
+
+    Raises:
+        ValueError: A position is not finite, an index is out of range, or a face joins two meshes.
     """
 
     tidy = False  # known to have no collapsed facet, and no vertex without a facet
@@ -120,16 +129,17 @@ class Mesh:
 
     @property
     def areas(self) -> Float[Tensor, "M"]:
+        """[M] Each facet's area."""
         return self._measures[0]
 
     @property
     def normals(self) -> Float[Tensor, "M 3"]:
-        """Unit length, or zero for a facet without area."""
+        """[M, 3] Each facet's unit normal, or zero if it has no area."""
         return self._measures[1]
 
     @cached_property
     def vertex_normals(self) -> Float[Tensor, "N 3"]:
-        """Area-weighted, or zero for a vertex without facets."""
+        """[N, 3] Unit normals, from each vertex's facets weighted by area; zero if it has none."""
         around = self.fans.touched[1]
         sums = around.sum(self.normals, self.areas.index_select(0, around.sources))
         return normalize(sums, dim=1, eps=TINY)

@@ -18,7 +18,18 @@ from o3d_picasso.ops.tensors import check_shape, features, parameters, upload
 def texture_moments(
     samples: Float[Tensor, "S C"], barycentric: Float[Tensor, "S 3"], counts: Int[Tensor, "M"]
 ) -> Float[Tensor, "M 3 C"]:
-    """All that facet2facet needs of a texture. Facet i has the next `counts[i]` samples, maybe none."""
+    """Reduces each facet's texture samples to the three sums that `facet2facet` needs.
+
+        out[f, s, c] = mean over the samples k of facet f of  barycentric[k, s] samples[k, c]
+
+    Args:
+        samples: [S, C] The texture's values, facet by facet.
+        barycentric: [S, 3] Where each sample lies in its facet.
+        counts: [M] How many samples each facet has.
+
+    Returns:
+        [M, 3, C] Zero for a facet without samples.
+    """
     samples = features("samples", samples, "S", "C")
     check_shape("barycentric", barycentric, len(samples), 3)
     check_shape("counts", counts, "M")
@@ -32,7 +43,17 @@ def texture_moments(
 def facet2facet(
     moments: Float[Tensor, "M 3 C"], weight: Float[Tensor, "3 C λ"]
 ) -> Float[Tensor, "M Cλ"]:
-    """Convolves each facet's texture, given as `texture_moments`, with a barycentric filter."""
+    """Convolves each facet's texture with a filter that is interpolated between its corners.
+
+        out[f, cλ + j] = Σ_s weight[s, c, j] moments[f, s, c]
+
+    Args:
+        moments: [M, 3, C] The result of `texture_moments`.
+        weight: [3, C, λ] The filter at each corner s, with λ outputs for each channel.
+
+    Returns:
+        [M, Cλ] Features on the facets.
+    """
     moments, weight = operands(features("moments", moments, "M", 3, "C"), weight, 3)
     return _Facet2Facet.apply(moments.flatten(0, 1), weight)
 
@@ -40,9 +61,22 @@ def facet2facet(
 def vertex2facet(
     x: Float[Tensor, "N C"], weight: Float[Tensor, "3 C λ"], mesh: Mesh, *, interpolate: bool = True
 ) -> Float[Tensor, "M Cλ"]:
-    """Averages filter times feature over each facet's barycentric samples, in closed form.
+    """Computes each facet's features from those of its three corners.
 
-    Without `interpolate`, it is the plain sum over the three corners.
+    The filter w and the features x are interpolated over the facet, and their product is averaged
+    over a barycentric grid. The grid has m steps along an edge: 1 on a mesh's smallest facets,
+    and up to 3 on its largest. For each channel, with sums over the corners s, that average is
+
+        out[f] = a Σ w[s] x[s] + b (Σ w[s]) (Σ x[s]),   a = (m + 3) / 12m,   b = (m − 1) / 12m
+
+    Args:
+        x: [N, C] Features on the vertices.
+        weight: [3, C, λ] The filter at each corner, with λ outputs for each channel.
+        mesh: The N vertices and M facets.
+        interpolate: If false, a = 1 and b = 0: the plain sum over the corners.
+
+    Returns:
+        [M, Cλ] Features on the facets.
     """
     x, weight = operands(features("x", x, len(mesh.vertices), "C"), weight, 3)
     mix = (
@@ -59,9 +93,19 @@ def facet2vertex(
     coefficients: Float[Tensor, "M T"],
     onto: Mesh | Decimation,
 ) -> Float[Tensor, "N Cλ"]:
-    """Averages, around each vertex, the facets' features times their blend of the T filters.
+    """Computes each vertex's features from those of the facets around it.
 
-    Onto a `Decimation` it is strided: evaluated on the fine mesh, at the representatives only.
+        out[v, cλ + j] = mean over v's facets f of  x[f, c] Σ_t coefficients[f, t] weight[t, c, j]
+
+    Args:
+        x: [M, C] Features on the facets.
+        weight: [T, C, λ] T filters, with λ outputs for each channel.
+        coefficients: [M, T] Each facet's blend of the filters, as from `gaussian_mixture`.
+        onto: The mesh. Or a decimation of it, for a strided convolution: that is evaluated on
+            the fine mesh, at the K `representatives` only.
+
+    Returns:
+        [N, Cλ], or [K, Cλ] onto a decimation. Zero for a vertex without facets.
     """
     facets = len(onto.fans.rows)
     coefficients = parameters("coefficients", coefficients, facets, "T")
@@ -76,7 +120,20 @@ def vertex2vertex(
     coefficients: Float[Tensor, "M T"],
     onto: Mesh | Decimation,
 ) -> Float[Tensor, "N Cλμ"]:
-    """vertex2facet, then facet2vertex."""
+    """Convolves features on the vertices, by way of the facets.
+
+        out = facet2vertex(vertex2facet(x, facet_weight), vertex_weight, coefficients)
+
+    Args:
+        x: [N, C] Features on the vertices.
+        facet_weight: [3, C, λ] The weight of `vertex2facet`.
+        vertex_weight: [T, Cλ, μ] The weight of `facet2vertex`.
+        coefficients: [M, T] Each facet's blend of the T filters.
+        onto: The mesh, or a decimation of it for a strided convolution.
+
+    Returns:
+        [N, Cλμ], or [K, Cλμ] onto a decimation.
+    """
     return facet2vertex(vertex2facet(x, facet_weight, onto.fine), vertex_weight, coefficients, onto)
 
 

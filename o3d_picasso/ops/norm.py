@@ -34,9 +34,22 @@ def batch_norm(
     relu: Rectifier = "none",
     scratch: bool = False,
 ) -> Float[Tensor, "N C"]:
-    """Fewer than two rows have no variance, and use the running statistics.
+    """Batch normalisation with an optional ReLU, which a CPU does in the same pass.
 
-    If `x` is `scratch` and needs no gradient, it may be overwritten.
+        out = weight (x − mean) / √(variance + eps) + bias
+
+    Args:
+        x: [N, C] Features.
+        weight: [C] Each channel's scale.
+        bias: [C] Each channel's shift.
+        statistics: `ops.norm.Statistics(mean, variance, momentum, eps)`. With a momentum, the
+            batch's own mean and variance are used, and the running ones move towards them. With
+            None, or with fewer than two rows, the running ones are used.
+        relu: Whether a ReLU comes "before" the norm, "after" it, or there is "none".
+        scratch: Allows `x` to be overwritten, when gradients are off.
+
+    Returns:
+        [N, C]
     """
     check_choice("relu", relu, Rectifier)
     x = features("x", x, "N", len(weight))

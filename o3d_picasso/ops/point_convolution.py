@@ -17,9 +17,21 @@ from o3d_picasso.ops.tensors import features
 def spherical_conv(
     x: Float[Tensor, "N C"], weight: Float[Tensor, "T C λ"], kernel: SphericalKernel
 ) -> Float[Tensor, "Q Cλ"]:
-    """Averages, over each query's neighbours, their features times their blend of the T filters.
+    """Convolves features on points, depthwise, over each query's neighbours.
 
-    It is strided when the search had other queries than its points. No neighbours give zero.
+    With k[q, i, t] the share that `kernel` gives filter t for neighbour i of query q:
+
+        out[q, cλ + j] = mean over q's neighbours i of  x[i, c] Σ_t k[q, i, t] weight[t, c, j]
+
+    For a strided convolution, give the search fewer queries than points.
+
+    Args:
+        x: [N, C] Features on the points that were searched.
+        weight: [T, C, λ] `kernel.size` filters, with λ outputs for each channel.
+        kernel: From `hard_kernel`, `fuzzy_kernel` or `harmonic_kernel`.
+
+    Returns:
+        [Q, Cλ] Features on the queries. Zero for a query without neighbours.
     """
     x = features("x", x, kernel.neighbours.source_count, "C")
     return _SphericalConv.apply(*operands(x, weight, kernel.size), kernel)

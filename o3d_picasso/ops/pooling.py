@@ -23,10 +23,20 @@ EPSILON = 1e-8
 def mesh_pool(
     x: Float[Tensor, "N C"], decimation: Decimation, mode: MeshPooling = "max"
 ) -> Float[Tensor, "K C"]:
-    """Reduces each cluster. The weighted modes favour members that resemble the coarse vertex.
+    """Pools features from a fine mesh onto its decimation. Over the members i of cluster k:
 
-    "distance" weighs by inverse distance, and "normal" by the cosine between the vertex normals,
-    counted as zero where negative.
+        max:        out[k] = max x[i]
+        otherwise:  out[k] = Σ w[i] x[i] / Σ w[i]
+
+    Args:
+        x: [N, C] Features on the fine vertices.
+        decimation: From `coarsen` or `decimate`.
+        mode: "max", or the weights w. They are 1 for "mean", and the inverse distance from the
+            coarse vertex for "distance". For "normal" they are the cosine between the fine and
+            the coarse vertex's normals, or zero where that is negative.
+
+    Returns:
+        [K, C] Features on the coarse vertices.
     """
     check_choice("mode", mode, MeshPooling)
     fine, coarse, members = decimation.fine, decimation.mesh, decimation.members
@@ -41,14 +51,35 @@ def mesh_pool(
 
 
 def mesh_unpool(x: Float[Tensor, "K C"], decimation: Decimation) -> Float[Tensor, "N C"]:
-    """Copies each cluster's feature to its members."""
+    """Copies each coarse vertex's features to the fine vertices of its cluster.
+
+        out[i] = x[decimation.cluster[i]]
+
+    Args:
+        x: [K, C] Features on the coarse vertices.
+        decimation: From `coarsen` or `decimate`.
+
+    Returns:
+        [N, C] Features on the fine vertices.
+    """
     return neighbour_pool(x, decimation.parents, "mean")
 
 
 def neighbour_pool(
     x: Float[Tensor, "N C"], neighbours: Graph, mode: Reduction = "max"
 ) -> Float[Tensor, "Q C"]:
-    """Reduces each neighbourhood; an empty one gives zero. Of equal maxima, the first counts."""
+    """Pools features over each query's neighbours.
+
+        out[q] = max or mean over q's neighbours i of  x[i]
+
+    Args:
+        x: [N, C] Features on the points that were searched.
+        neighbours: From `range_search` or `knn_search`.
+        mode: "max" or "mean". Of equal maxima, the first gets the gradient.
+
+    Returns:
+        [Q, C] Zero for a query without neighbours.
+    """
     check_choice("mode", mode, Reduction)
     x = features("x", x, neighbours.source_count, "C")
     if mode == "max":
@@ -59,7 +90,19 @@ def neighbour_pool(
 def interpolate(
     x: Float[Tensor, "N C"], neighbours: Neighbours, weighting: Weighting = "inverse_distance"
 ) -> Float[Tensor, "Q C"]:
-    """Unpools to the queries, with normalised weights 1, 1/ρ or 1 - ρ/r."""
+    """Interpolates features from points to queries. Over the neighbours i of query q:
+
+        out[q] = Σ w[i] x[i] / Σ w[i]
+
+    Args:
+        x: [N, C] Features on the points that were searched.
+        neighbours: From `range_search` or `knn_search`.
+        weighting: The weight w at distance ρ: 1 for "uniform", 1 / ρ for "inverse_distance", or
+            1 − ρ / radius for "linear", which needs a range search.
+
+    Returns:
+        [Q, C] Zero for a query without neighbours.
+    """
     check_choice("weighting", weighting, Weighting)
     if weighting == "uniform":
         return neighbour_pool(x, neighbours, "mean")

@@ -18,7 +18,18 @@ from o3d_picasso.ops.tensors import Sizes, batch_sizes, coordinates, per_sample,
 def farthest_point_sample(
     points: Float[Tensor, "N 3"], count: int | Sequence[int], *, sizes: Sequence[int] | None = None
 ) -> Int64[Tensor, "Q"]:
-    """Starts at each sample's first point, then always takes the point farthest from those taken."""
+    """Picks well-spread points, starting from each sample's first.
+
+        next = argmax over i of  (min over the picked j of  |points[i] − points[j]|)
+
+    Args:
+        points: [N, 3] Positions.
+        count: How many to pick from each sample, or one such count for each.
+        sizes: Each sample's point count. By default there is one sample.
+
+    Returns:
+        [Q] Indices into `points`, sample by sample, in the order picked.
+    """
     points, sizes, counts = _checked(points, count, sizes)
     tree = BoxTree(points, sizes)
     records = [sum(-(-size // LANES**level) for level in (1, 2, 3)) for size in sizes]
@@ -37,7 +48,19 @@ def random_sample(
     sizes: Sequence[int] | None = None,
     generator: torch.Generator | None = None,
 ) -> Int64[Tensor, "Q"]:
-    """Uniform, with replacement."""
+    """Picks points uniformly at random, with replacement.
+
+        P(i) = 1 / the size of i's sample
+
+    Args:
+        points: [N, 3] Positions.
+        count: How many to pick from each sample, or one such count for each.
+        sizes: Each sample's point count. By default there is one sample.
+        generator: The source of randomness, on the points' device.
+
+    Returns:
+        [Q] Indices into `points`, sample by sample. They may repeat.
+    """
     points, sizes, counts = _checked(points, count, sizes, replacement=True)
     draws = [
         torch.randint(max(size, 1), (count,), generator=generator, device=points.device)
@@ -54,7 +77,20 @@ def inverse_density_sample(
     sizes: Sequence[int] | None = None,
     generator: torch.Generator | None = None,
 ) -> Int64[Tensor, "Q"]:
-    """Without replacement, in proportion to a point's summed distance to its `k` nearest."""
+    """Picks points at random, without replacement, favouring those in sparse regions.
+
+        P(i) ∝ Σ over i's k nearest points j of  |points[i] − points[j]|
+
+    Args:
+        points: [N, 3] Positions.
+        count: How many to pick from each sample, or one such count for each.
+        k: The number of neighbours that measure the density.
+        sizes: Each sample's point count. By default there is one sample.
+        generator: The source of randomness, on the points' device.
+
+    Returns:
+        [Q] Indices into `points`, sample by sample.
+    """
     points, sizes, counts = _checked(points, count, sizes)
     near = knn_search(points, k + 1, sizes=sizes)
     sparsity = torch.segment_reduce(near.distances, "sum", offsets=near.offsets, unsafe=True)

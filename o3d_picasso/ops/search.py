@@ -32,7 +32,19 @@ MAX_NEIGHBOURS = 2**24  # they are counted in float32
 
 @dataclass(frozen=True, eq=False)
 class Neighbours(Graph):
-    """For each of Q queries, the indices of its neighbours among N points."""
+    """The result of a search: for each of Q queries, its neighbours among N points.
+
+    The neighbours of query q are `sources[offsets[q]:offsets[q + 1]]`.
+
+    Attributes:
+        offsets: [Q + 1] Where each query's neighbours start.
+        sources: [E] The neighbours of all the queries, as indices into `points`.
+        source_count: The number of points, N.
+        distances: [E] Each neighbour's distance from its query.
+        points: [N, 3] The points that were searched.
+        queries: [Q, 3] The queries.
+        radius: That of a range search, or infinity.
+    """
 
     distances: Float[Tensor, "E"]
     points: Float[Tensor, "N 3"]
@@ -41,11 +53,12 @@ class Neighbours(Graph):
 
     @property
     def edges(self) -> Int32[Tensor, "E 2"]:
+        """[E, 2] Each pair of a query and a neighbour, as indices."""
         return torch.stack([self.rows, self.sources], 1)
 
     @cached_property
     def displacements(self) -> Float[Tensor, "E 3"]:
-        """From the query to the neighbour."""
+        """[E, 3] The vector from each query to each of its neighbours."""
         ends = self.points.index_select(0, self.sources)
         return (ends - self.queries.index_select(0, self.rows)).float()
 
@@ -59,9 +72,20 @@ def range_search(
     sizes: Sequence[int] | None = None,
     query_sizes: Sequence[int] | None = None,
 ) -> Neighbours:
-    """The points nearer than `radius` to each query, in no set order; at most the nearest `limit`.
+    """Finds, exactly, the points within a radius of each query, in the query's own sample.
 
-    Without `queries`, each point is a query and finds itself.
+        neighbours(q) = {i : |points[i] − queries[q]| < radius}
+
+    Args:
+        points: [N, 3] The points to search.
+        radius: In the points' units.
+        queries: [Q, 3] By default the points themselves, each of which then finds itself too.
+        limit: Keeps only this many of each query's neighbours: the nearest.
+        sizes: Each sample's point count. By default there is one sample.
+        query_sizes: Each sample's query count.
+
+    Returns:
+        Each query's neighbours, in no set order, and their distances.
     """
     return _search(points, queries, _checked_radius(radius), limit, sizes, query_sizes)
 
@@ -85,7 +109,20 @@ def knn_search(
     sizes: Sequence[int] | None = None,
     query_sizes: Sequence[int] | None = None,
 ) -> Neighbours:
-    """The `k` points nearest to each query, nearest first; all of them in a smaller sample."""
+    """Finds, exactly, the points nearest to each query, in the query's own sample.
+
+        neighbours(q) = the k indices i with the least |points[i] − queries[q]|
+
+    Args:
+        points: [N, 3] The points to search.
+        k: How many to find. A sample with fewer points gives all of them.
+        queries: [Q, 3] By default the points themselves, each of which then finds itself too.
+        sizes: Each sample's point count. By default there is one sample.
+        query_sizes: Each sample's query count.
+
+    Returns:
+        Each query's neighbours, nearest first, and their distances.
+    """
     return _search(points, queries, math.inf, k, sizes, query_sizes)
 
 

@@ -23,9 +23,19 @@ def submanifold_conv(
     *,
     relu: bool = False,
 ) -> Float[Tensor, "V D"]:
-    """A 3 x 3 x 3 convolution, evaluated at the occupied voxels only, and added to `start`.
+    """A 3 x 3 x 3 convolution that reads and writes only the occupied voxels.
 
-    With `relu` it convolves `x.relu()`, which costs a GPU no pass of its own.
+        out[v] = start[v] + Σ over d in {−1, 0, 1}³ of  x[v + d] @ weight[d + 1]
+
+    Args:
+        x: [V, C] Features on the voxels. An empty voxel counts as zero.
+        weight: [3, 3, 3, C, D] Indexed by the offset in x, y and z.
+        voxels: The V occupied voxels.
+        start: [D] A bias, or [V, D] a residual.
+        relu: Convolves `x.relu()` instead, which costs a GPU no extra pass.
+
+    Returns:
+        [V, D]
     """
     return _convolve(x, weight, 3, voxels.within, voxels.within, start, relu)
 
@@ -37,7 +47,19 @@ def strided_conv(
     *,
     relu: bool = False,
 ) -> Float[Tensor, "coarser D"]:
-    """Kernel 2 and stride 2, from `voxels` to `voxels.coarser`."""
+    """A convolution of size 2 and stride 2, from `voxels` to the W voxels of `voxels.coarser`.
+
+        out[w] = Σ over d in {0, 1}³ of  x[2w + d] @ weight[d]
+
+    Args:
+        x: [V, C] Features on the fine voxels. An empty voxel counts as zero.
+        weight: [2, 2, 2, C, D] Indexed by the offset in x, y and z.
+        voxels: The V fine voxels.
+        relu: Convolves `x.relu()` instead.
+
+    Returns:
+        [W, D] Features on the coarser voxels.
+    """
     return _convolve(x, weight, 2, voxels.to_coarser, voxels.from_coarser, relu=relu)
 
 
@@ -48,7 +70,19 @@ def inverse_conv(
     *,
     relu: bool = False,
 ) -> Float[Tensor, "V D"]:
-    """The transposed `strided_conv`, from `voxels.coarser` back onto `voxels`."""
+    """The transpose of `strided_conv`: from the W voxels of `voxels.coarser` back to `voxels`.
+
+        out[v] = x[⌊v / 2⌋] @ weight[v mod 2]
+
+    Args:
+        x: [W, C] Features on the coarser voxels.
+        weight: [2, 2, 2, C, D] Indexed by the offset in x, y and z.
+        voxels: The V fine voxels.
+        relu: Convolves `x.relu()` instead.
+
+    Returns:
+        [V, D] Features on the fine voxels.
+    """
     return _convolve(x, weight, 2, voxels.from_coarser, voxels.to_coarser, relu=relu)
 
 

@@ -19,9 +19,22 @@ def superpoints(
     min_size: int = 20,
     neighbours: int = 10,
 ) -> Int64[Tensor, "N"]:
-    """ScanNet's segmentation of one scan, numbered from 0. A larger `k` gives larger segments.
+    """Splits one scan into smooth patches, by the graph segmentation that ScanNet uses.
 
-    Without faces, it runs on the graph of each point's nearest `neighbours`.
+    An edge between vertices with normals n and n' weighs w = 1 − n · n', squared where the surface
+    is convex. From the lightest edge up, an edge joins its two patches if, for each patch P,
+
+        w <= (the weight of the edge that formed P) + k / |P|
+
+    Args:
+        vertices: [N, 3] Positions.
+        faces: [M, 3] A mesh's faces, which give the edges. None for a cloud.
+        k: A larger value gives larger patches.
+        min_size: Patches of fewer vertices are then joined to a neighbouring one.
+        neighbours: For a cloud, each point has an edge to this many of its nearest.
+
+    Returns:
+        [N] Each vertex's superpoint, numbered from 0.
     """
     if not 0 <= k < torch.inf or min_size < 1 or neighbours < 2:
         raise ValueError("k must be at least 0, min_size at least 1, and neighbours at least 2")

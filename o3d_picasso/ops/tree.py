@@ -33,9 +33,19 @@ GPU_DISTANCES = 2**27  # a GPU takes as many scenes at once as have this many be
 def superpoint_tree(
     scores: Float[Tensor, "M D"], sizes: Float[Tensor, "M"] | None = None
 ) -> Float64[Tensor, "M-1 4"]:
-    """Average linkage of Euclidean distances, in which a superpoint counts `sizes` times.
+    """Builds a binary tree over superpoints, by merging the two nearest clusters until one is left.
 
-    As in SciPy, row r has the two children of node M + r, their distance, and its number of leaves.
+    The distance is average linkage, weighted by the sizes n. Over i in cluster A and j in B:
+
+        d(A, B) = Σ n[i] n[j] |scores[i] − scores[j]| / Σ n[i] n[j]
+
+    Args:
+        scores: [M, D] A feature vector for each superpoint.
+        sizes: [M] Each superpoint's weight, such as its vertex count. By default 1.
+
+    Returns:
+        [M − 1, 4] The merges, in SciPy's linkage layout. Row r has the two children of node M + r,
+            their distance, and the node's number of leaves.
     """
     scores = as_tensor(scores)
     check_shape("scores", scores, "M", "D")

@@ -17,12 +17,22 @@ SPARSEST = 6  # times the usual neighbourhood's radius: points farther apart are
 def triangulate(
     points: Float[Tensor, "N 3"], *, room: bool = True, heights: Float[Tensor, "N"] | None = None
 ) -> Int32[Tensor, "M 3"]:
-    """Triangles between nearby points of one scan, wound consistently.
+    """Meshes one point cloud, with its own points as the vertices.
 
-    A `room` is in metres with z up, and its triangles face its inside. `heights` are above
-    the floor, which is otherwise taken to be the lowest surface.
+    Each point i builds the Voronoi cells of its 16 nearest points in its tangent plane, and proposes
+    the Delaunay triangles around it. A triangle is kept if two of its corners propose it.
+
+        proposed(i) = {(i, j, k) : cell(i), cell(j) and cell(k) meet}
 
     Gaps stay holes, a stray point gets no triangle, and creases may be slightly non-manifold.
+
+    Args:
+        points: [N, 3] Positions.
+        room: The cloud is a room, in metres and with z up. The triangles then face its inside.
+        heights: [N] Each point's height above the floor. By default the floor is the lowest surface.
+
+    Returns:
+        [M, 3] Faces, wound consistently.
     """
     points = coordinates("points", points)
     points = (points - points[:1]).float()

@@ -23,7 +23,10 @@ MAX_EXTENT = 2**CURVE_BITS
 
 @dataclass(frozen=True, eq=False)
 class Voxels:
-    """One level of occupied cells, in key order. Its maps are built on first use, once."""
+    """The V occupied voxels of a batch, at one resolution. `voxelise` makes these.
+
+    The neighbour maps are built on first use, and shared by all the convolutions on this level.
+    """
 
     keys: Int64[Tensor, "V"]
     extent: int  # no coordinate reaches this
@@ -36,16 +39,18 @@ class Voxels:
 
     @property
     def sample(self) -> Int64[Tensor, "V"]:
+        """[V] The sample that each voxel belongs to."""
         return self.keys >> 3 * CURVE_BITS
 
     @property
     def cells(self) -> Int64[Tensor, "V 3"]:
+        """[V, 3] Each voxel's integer coordinates."""
         axes = self.keys[:, None] >> self.keys.new_tensor([2, 1, 0])
         return torch.stack([(axes >> 3 * bit & 1) << bit for bit in range(CURVE_BITS)]).sum(0)
 
     @property
     def coarser(self) -> "Voxels":
-        """The cells of twice the size that hold any of these."""
+        """The next level: the occupied voxels of twice the size."""
         return self if self.above is None else self.above
 
     @cached_property
@@ -85,21 +90,52 @@ def _steps(device: torch.device) -> Int32[Tensor, "8 27"]:
 
 @dataclass(frozen=True, eq=False)
 class Voxelisation:
-    """N points in V voxels."""
+    """The map between N points and the V voxels that hold them. `voxelise` returns this.
+
+    Attributes:
+        voxels: The occupied voxels, which the sparse convolutions take.
+    """
 
     voxels: Voxels
     members: Graph
     voxel_of: Graph
 
     def average(self, x: Float[Tensor, "N C"]) -> Float[Tensor, "V C"]:
+        """Averages the points in each voxel.
+
+        Args:
+            x: [N, C] Features on the points.
+
+        Returns:
+            [V, C]
+        """
         return neighbour_pool(x, self.members, "mean")
 
     def to_points(self, x: Float[Tensor, "V C"]) -> Float[Tensor, "N C"]:
+        """Gives each point the features of its voxel.
+
+        Args:
+            x: [V, C] Features on the voxels.
+
+        Returns:
+            [N, C]
+        """
         return neighbour_pool(x, self.voxel_of, "mean")
 
 
 def voxelise(cells: Int[Tensor, "N 3"], sample: Int[Tensor, "N"] | None = None) -> Voxelisation:
-    """Groups points by their integer cell, which counts from zero, and by their sample."""
+    """Groups points into voxels.
+
+        voxel(i) = voxel(j)   if and only if   cells[i] = cells[j] and sample[i] = sample[j]
+
+    Args:
+        cells: [N, 3] Each point's integer cell, from 0 to 32,767 along each axis. For voxels of
+            side s, this is `((points - points.amin(0)) / s).int()`.
+        sample: [N] Each point's sample in the batch. By default there is one sample.
+
+    Returns:
+        The occupied voxels, with the maps to and from the points.
+    """
     cells = as_tensor(cells)
     check_shape("cells", cells, "N", 3)
     sample = cells.new_zeros(len(cells)) if sample is None else as_tensor(sample)

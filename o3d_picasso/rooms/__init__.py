@@ -35,7 +35,7 @@ def generate_room(
     furniture: str | Path | None = None,
     take: int = 0,
 ) -> Scan:
-    """A labelled scan of a random room, in metres and with z up.
+    """Generates a furnished room, and scans it.
 
     Args:
         seed: Decides the room.
@@ -44,6 +44,9 @@ def generate_room(
             position, and `camera` one depth image as a mesh.
         furniture: A folder of Sweet Home 3D's libraries. Without it, furniture is made of boxes.
         take: Decides the scanner's places and faults, so that one room gives many scans.
+
+    Returns:
+        A scan with labels, instances and colours, in metres and with z up.
     """
     if scanner not in get_args(Scanner):
         raise InputError(f"scanner must be one of {', '.join(get_args(Scanner))}, not {scanner}")

@@ -41,7 +41,17 @@ Illustrator = Callable[[Any, str, Scan, Result, int], None]
 
 
 class Run:
-    """Trains and tests a model. The keywords are a config's `pipeline` section."""
+    """Trains and tests a model. `build_run` makes one from a config.
+
+    Args:
+        model: The config's `model` section, and the weights once there are any.
+        dataset: The scans to train and test on. `predict` needs none.
+        name: The pipeline's name, which must suit the model.
+        seed: Decides the first weights, the batches and the augmentation. By default 0.
+        device: "cpu", "cuda" or "cuda:N". By default a GPU, if there is one.
+        device_ids: The GPUs to use, one for each process.
+        **given: The other options of the config's `pipeline` section.
+    """
 
     def __init__(
         self,
@@ -114,7 +124,11 @@ class Run:
         say(f"Checkpoints and TensorBoard curves are in {self.logs}")
 
     def test(self) -> dict[str, Any]:
-        """Labels the test split, saves the predictions, and scores whatever has labels."""
+        """Labels the test split, saves the predictions, and scores whatever has labels.
+
+        Returns:
+            The scores by name, which are also saved as `metrics.json` in the log folder.
+        """
         dataset, paths = self.dataset, self._paths("test")
         folder = dataset.result_folder(self.logs / "predictions")
         targets = [folder / f"{dataset.name_of(path)}.ply" for path in paths]
@@ -142,13 +156,27 @@ class Run:
         return scores
 
     def predict(self, scan: Any) -> Result:
-        """Labels whatever `Segmenter.predict` takes, loading this run's checkpoint if need be."""
+        """Labels a scan, loading this run's checkpoint if need be.
+
+        Args:
+            scan: Whatever `Segmenter.predict` takes.
+
+        Returns:
+            A class for each vertex, and the objects if the model finds them.
+        """
         if not self.model.has_weights:
             self.load(self.model.ckpt_path)
         return self.model.segmenter.predict(scan, self.settings.votes)
 
     def load(self, ckpt_path: str | Path | None = None) -> Path:
-        """Loads `ckpt_path`, or else this run's best checkpoint, or else its last."""
+        """Loads weights into the model.
+
+        Args:
+            ckpt_path: A checkpoint. By default this run's best, or else its last.
+
+        Returns:
+            The path that was loaded.
+        """
         if ckpt_path:
             self.model.ckpt_path = str(ckpt_path)
         elif self._dataset is not None and self.dataset.tests_on_validation:

@@ -27,7 +27,13 @@ class DatasetSettings:
 
 
 class ScanDataset(ABC):
-    """A subclass sets `class_names`, and defines `paths` and `read`. Its keywords are its settings."""
+    """The base of every data set. A subclass sets `class_names`, and defines `paths` and `read`.
+
+    Args:
+        dataset_path: The data set's folder, which becomes `root`.
+        name: What log folders call the data set. By default, the name of the class.
+        **given: The other options of a config's `dataset` section, which become `settings`.
+    """
 
     Settings: ClassVar[type[DatasetSettings]] = DatasetSettings
     expected: ClassVar[str] = ""  # what `dataset_path` holds, for messages; empty if it needs none
@@ -51,11 +57,25 @@ class ScanDataset(ABC):
 
     @abstractmethod
     def paths(self, split: str) -> list[Path]:
-        """The scans that are stored as train, val or test, in a fixed order."""
+        """Lists a split's scans.
+
+        Args:
+            split: "train", "val" or "test".
+
+        Returns:
+            Their paths, in a fixed order.
+        """
 
     @abstractmethod
     def read(self, path: Path) -> Scan:
-        """A scan whose labels count through `class_names`, with -1 for none."""
+        """Reads one scan.
+
+        Args:
+            path: One of those that `paths` lists.
+
+        Returns:
+            The scan, whose labels are indices into `class_names`, or -1 for none.
+        """
 
     def name_of(self, path: Path) -> str:
         """What the scan's prediction is called."""

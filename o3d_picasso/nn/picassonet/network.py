@@ -36,7 +36,10 @@ FEWEST_VERTICES = 12  # a level is not decimated below this, so that it keeps so
 
 @dataclass(frozen=True)
 class PicassoSettings(NetworkSettings):
-    """docs/configuration.md explains each. `widths` has one entry more than the other lists."""
+    """PicassoNet's options, each of which docs/configuration.md explains.
+
+    `widths` has an entry for each level. `strides`, `radii` and `decoder_widths` have one fewer.
+    """
 
     depth: Count = 2
     widths: tuple[Annotated[int, Ge(2)], ...] = (64, 128, 256, 256, 512)
@@ -122,7 +125,17 @@ class Stem(nn.Module):
 
 
 class DualBlock(nn.Module):
-    """Mesh convolutions follow the surface, and a point convolution reaches across its gaps."""
+    """Mesh convolutions that follow the surface, beside a point convolution that crosses its gaps.
+
+    Each branch gives D / 2 channels. A `Pointwise` layer joins them with the block's input.
+
+    Args:
+        inputs: The input channels, C.
+        outputs: The output channels, D.
+        depth: The `Vertex2Vertex` layers in the mesh branch. 0 leaves the branch out.
+        radius: The point convolution's radius. 0 leaves that branch out.
+        settings: Gives the filters, the kind of point kernel and the activation.
+    """
 
     def __init__(
         self, inputs: int, outputs: int, depth: int, radius: float, settings: PicassoSettings
@@ -154,6 +167,17 @@ class DualBlock(nn.Module):
         coefficients: Float[Tensor, "M T"],
         kernel: ops.SphericalKernel | None = None,
     ) -> Float[Tensor, "N D"]:
+        """Runs both branches, and joins them.
+
+        Args:
+            x: [N, C] Features on the vertices.
+            mesh: The N vertices and M facets.
+            coefficients: [M, T] Each facet's blend of the filters.
+            kernel: The point convolution's kernel. By default it is built from `mesh`.
+
+        Returns:
+            [N, D]
+        """
         branches, along = [x], x
         for layer in self.mesh_branch:
             along = layer(along, coefficients, mesh)
@@ -165,6 +189,13 @@ class DualBlock(nn.Module):
 
 
 class PicassoNet(nn.Module):
+    """A U-Net over decimated meshes, which gives each vertex a class.
+
+    Args:
+        classes: The number of classes.
+        settings: The network's options. The defaults need colours.
+    """
+
     def __init__(self, classes: int, settings: PicassoSettings | None = None) -> None:
         super().__init__()
         self.settings = settings = settings or PicassoSettings()
@@ -199,7 +230,14 @@ class PicassoNet(nn.Module):
         return [ClassAxis(self.classifier.weight), ClassAxis(self.classifier.bias)]
 
     def forward(self, batch: Batch) -> Float[Tensor, "N classes"]:
-        """Each vertex's logits."""
+        """Classifies each vertex.
+
+        Args:
+            batch: Meshes, with N vertices in all.
+
+        Returns:
+            [N, classes] Logits.
+        """
         mesh = ops.Mesh(batch.points, batch.faces, batch.sizes)
         levels, kernels = self.hierarchy(mesh)
         coefficients = self.bases[0](mesh.normals)
@@ -239,6 +277,15 @@ class PicassoNet(nn.Module):
         return levels, [settings.kernel_on(next(found)) if r else None for r in settings.radii]
 
     def losses(self, batch: Batch, progress: float = 1.0) -> dict[str, Tensor]:
+        """Runs the network, and compares it with the batch's labels.
+
+        Args:
+            batch: Meshes with labels on their vertices or faces.
+            progress: The share of training that is done, which this network ignores.
+
+        Returns:
+            Scalar terms to sum: "semantic", and "iou" if `iou_weight` is set.
+        """
         return self.losses_of(self(batch), batch)
 
     def losses_of(self, logits: Float[Tensor, "N classes"], batch: Batch) -> dict[str, Tensor]:

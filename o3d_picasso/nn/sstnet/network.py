@@ -32,7 +32,7 @@ from o3d_picasso.ops.voxels import MAX_EXTENT, voxelise_unchecked
 
 @dataclass(frozen=True)
 class SSTSettings(NetworkSettings):
-    """The defaults are the paper's; docs/configuration.md explains each."""
+    """SSTNet's options, each of which docs/configuration.md explains. The defaults are the paper's."""
 
     voxel_size: Annotated[float, Gt(0)] = 0.02
     widths: tuple[Count, ...] = (32, 64, 96, 128, 160)
@@ -58,7 +58,13 @@ class SSTSettings(NetworkSettings):
 
 
 class SSTNet(nn.Module):
-    """`background` lists the classes that have no instances, such as wall and floor."""
+    """A sparse U-Net that gives each point a class, and a tree of superpoints that finds objects.
+
+    Args:
+        classes: The number of classes.
+        settings: The network's options. The defaults need colours.
+        background: The labels of the classes that form no objects, such as wall and floor.
+    """
 
     def __init__(
         self, classes: int, settings: SSTSettings | None = None, background: Sequence[int] = ()
@@ -98,7 +104,18 @@ class SSTNet(nn.Module):
         return axes
 
     def forward(self, batch: Batch, progress: float = 1.0) -> Output:
-        """Runs the stages that have begun at `progress`, the share of training that is done."""
+        """Classifies each point, and groups the points into objects.
+
+        Args:
+            batch: Scans with `superpoints`, with N points in all.
+            progress: The share of training that is done. The tree is built from `split_from` on,
+                and the proposals from `score_from` on.
+
+        Returns:
+            Each point's `logits` [N, classes] and `offsets` [N, 3] to its object's centre, and the
+                `proposals`. Point `proposals.points[i]` lies in object `proposals.proposal[i]`, and
+                the P objects have `labels` [P] and `confidences` [P].
+        """
         features = self.backbone(batch)
         logits, offsets = self.semantic_branch(features), self.offset_branch(features)
         output = Output(logits.float(), offsets.float(), self.foreground)
@@ -109,6 +126,16 @@ class SSTNet(nn.Module):
         return output
 
     def losses(self, batch: Batch, progress: float = 1.0) -> dict[str, Tensor]:
+        """Runs the network, and compares it with the batch's labels and instances.
+
+        Args:
+            batch: Scans with `superpoints`, `labels` and `instances`.
+            progress: The share of training that is done, as for `forward`.
+
+        Returns:
+            Scalar terms to sum: "semantic", "offset" and "direction"; then "split" and "refine"
+                from `split_from` on; and "score" from `score_from` on.
+        """
         return self.losses_of(self(batch, progress), batch)
 
     def losses_of(self, output: Output, batch: Batch) -> dict[str, Tensor]:
