@@ -2,7 +2,8 @@
 
 Rounds merge all pairs of reciprocal nearest neighbours, with a warp for each row of distances.
 The nearest-neighbour chain then merges what is left, in quadratic time whatever the data. Both
-make the same tree, ties apart, so any number of rounds may come first.
+make the same tree, ties apart, so any number of rounds may come first. Rounds need the whole matrix
+of distances; without them the chain makes a row only when it needs one.
 
 Every scene has equally many slots: whole blocks of lanes, with at least one to spare. Its `live`
 clusters fill the first of them. `matrix` and `cells` are one memory of distances, as blocks and as
@@ -14,6 +15,7 @@ from cupy_kernels.common import share
 from cupy_kernels.runtime.language import (
     LANES,
     Array,
+    Lanes,
     Scalar,
     f64,
     helper,
@@ -65,6 +67,17 @@ def start_clusters(
     clusters[at, SHARE], origins[at, 0], origins[at, 1] = 0.0, slot, slot
 
 
+@helper
+def to_block(columns: Array, scores: Array, leaf: Scalar, block: Scalar) -> Lanes:
+    """The distances from the leaf in one slot to those in a block of slots."""
+    dimensions, total = width(scores), splat(f64(0))  # a constant, so that its loop is unrolled
+    for d in range(dimensions):
+        own = columns[leaf // LANES * dimensions + d, leaf % LANES]
+        difference = load(columns, block * dimensions + d, 0) - own
+        total += difference * difference
+    return sqrt(total)
+
+
 @row_kernel
 def pairwise_distances(
     item: int, blocks: int, live: Array, scores: Array, columns: Array, matrix: Array, cells: Array
@@ -73,16 +86,11 @@ def pairwise_distances(
     scene, down, across = item // (blocks * blocks), item // blocks % blocks, item % blocks
     if across > down or down * LANES > live[scene]:
         return
-    slots, dimensions = blocks * LANES, width(scores)  # a constant, so that its loop is unrolled
-    base, own, other = scene * slots, scene * blocks + down, scene * blocks + across
-    for lane in range(LANES):
-        total = splat(f64(0))
-        for d in range(dimensions):
-            difference = (
-                load(columns, other * dimensions + d, 0) - columns[own * dimensions + d, lane]
-            )
-            total += difference * difference
-        store(matrix, (own * LANES + lane) * blocks + across, 0, sqrt(total))
+    slots = blocks * LANES
+    base = scene * slots
+    for leaf in range(base + down * LANES, base + (down + 1) * LANES):
+        distances = to_block(columns, scores, leaf, scene * blocks + across)
+        store(matrix, leaf * blocks + across, 0, distances)
     sync_lanes()
     if across == down:
         for row in lane_range(down * LANES, (down + 1) * LANES):
@@ -200,31 +208,45 @@ def merge_pairs(
 
 
 @helper
-def catch_up(
-    base: Scalar, row: Scalar, now: Scalar, slots: Scalar, cells: Array, seen: Array, unions: Array
+def give_row(
+    leaf: Scalar,
+    row: Scalar,
+    rows: Scalar,
+    waiting: Scalar,
+    base: Scalar,
+    slots: Scalar,
+    scores: Array,
+    columns: Array,
+    matrix: Array,
+    cells: Array,
+    clusters: Array,
 ) -> None:
-    for merge in lane_range(seen[base + row], now):
-        slot = unions[base + merge]
-        cells[(base + row) * slots + slot] = cells[(base + slot) * slots + row]
+    """Moves a leaf to the slot `row` and fills that row. The first `waiting` leaf takes its place."""
+    own, first, stride, dimensions = base + leaf, base + waiting, slots // LANES, width(scores)
+    for block in range(waiting // LANES, stride):
+        distances = to_block(columns, scores, own, base // LANES + block)
+        store(matrix, (base + row) * stride + block, 0, distances)
+    size, node = clusters[own, SIZE], clusters[own, NODE]
+    next_size, next_node = clusters[first, SIZE], clusters[first, NODE]
     sync_lanes()
-    seen[base + row] = now
+    set_cluster(clusters, own, next_size, 0.0, next_node, 1.0)
+    sync_lanes()
+    set_cluster(clusters, base + row, size, 0.0, node, 1.0)
+    for d in lane_range(0, dimensions):
+        moved = columns[first // LANES * dimensions + d, first % LANES]
+        columns[own // LANES * dimensions + d, own % LANES] = moved
+    for other in lane_range(0, rows):
+        at = (base + other) * slots
+        distance = cells[at + leaf] if other != row else FAR
+        cells[at + leaf] = cells[at + waiting]
+        cells[at + row], cells[(base + row) * slots + other] = distance, distance
 
 
 @helper
-def closest(
-    row: Scalar, matrix: Array, closed: Array, first: Scalar, blocks: Scalar, numbers: Array
-) -> tuple[Scalar, Scalar]:
-    """The least distance to a live cluster, and the lowest slot at that distance.
-
-    `row` and `first` are the first blocks of the distances and of `closed`.
-    """
-    best, found = splat(FAR), splat(f64(0))
-    for block in range(blocks):
-        distance = load(matrix, row + block, 0) + load(closed, first + block, 0)
-        found = where(best > distance, f64(block * LANES), found)
-        best = where(best > distance, distance, best)
-    least = lane_min(best)
-    return least, i64(lane_min(where(best == least, found + load(numbers, 0, 0), FAR)))
+def unused_blocks(rows: Scalar, waiting: Scalar) -> tuple[Scalar, Scalar]:
+    """The first and the number of the whole blocks that lie between the rows and the leaves."""
+    first = rows // LANES + 1
+    return first, max(waiting // LANES - first, 0)
 
 
 @row_kernel
@@ -233,61 +255,76 @@ def merge_superpoints(
     firsts: Array,
     all_leaves: int,
     live: Array,
+    lazy: bool,
+    scores: Array,
+    columns: Array,
     numbers: Array,
     matrix: Array,
     cells: Array,
     clusters: Array,
     closed: Array,
     is_closed: Array,
-    seen: Array,
-    unions: Array,
-    births: Array,
+    free: Array,
     chain: Array,
     merges: Array,
 ) -> None:
     """The nearest-neighbour chain. `numbers` is 0 to LANES - 1; `closed` to `chain` are scratch.
 
-    A merge rewrites the union's row, and no column. Any other row catches up when it is next read,
-    from the rows of the unions formed since, so both sides always agree on a distance. `seen` counts
-    the merges that a row has caught up with. `unions` has the slot of each merge's union while that
-    lives, and then the spare slot; `births` is its inverse. `closed` and `is_closed` are one memory.
+    The first `rows` slots have a row of distances. If `lazy`, none has at first: the leaves wait in
+    the slots from `waiting` on, and each gets a row when the chain reaches it. Merges `free` rows
+    for that, so most of the matrix is never touched. `closed` and `is_closed` are one memory, which
+    marks the slots without a cluster.
     """
     slots, count = len(clusters) // len(live), live[scene]
     base, stride, blocks = scene * slots, slots // LANES, count // LANES + 1
     for slot in lane_range(0, blocks * LANES):
         is_closed[base + slot] = 0.0 if slot < count else FAR
-        seen[base + slot], births[base + slot] = 0, count
     sync_lanes()
-    length, lowest = 0, 0
+    rows = 0 if lazy else count
+    waiting, freed, length, b = rows, 0, 0, 0
     for now in range(count - 1):
-        if length == 0:
-            while is_closed[base + lowest] > 0:
-                lowest += 1
-            chain[base], length = lowest, 1
-        while True:
-            a = chain[base + length - 1]
-            catch_up(base, a, now, slots, cells, seen, unions)
-            distance, b = closest(
-                (base + a) * stride, matrix, closed, scene * stride, blocks, numbers
-            )
-            if length > 1 and cells[(base + a) * slots + chain[base + length - 2]] <= distance:
+        while True:  # b joins the chain, unless it is the end's predecessor
+            if lazy and b >= waiting:
+                row = free[base + freed - 1] if freed > 0 else rows
+                rows, freed = max(rows, row + 1), max(freed - 1, 0)
+                give_row(
+                    b, row, rows, waiting, base, slots, scores, columns, matrix, cells, clusters
+                )
+                is_closed[base + waiting] = FAR
+                sync_lanes()
+                is_closed[base + row], waiting, b = 0.0, waiting + 1, row
+                sync_lanes()
+            a = b
+            chain[base + length] = a
+            gap, skipped = unused_blocks(rows, waiting)
+            best, found = splat(FAR), splat(f64(0))
+            for turn in range(blocks - skipped):
+                block = turn if turn < gap else turn + skipped
+                distances = load(matrix, (base + a) * stride + block, 0)
+                distances = where(load(closed, scene * stride + block, 0) > 0, FAR, distances)
+                found = where(best > distances, f64(block * LANES), found)
+                best = where(best > distances, distances, best)
+            distance = lane_min(best)
+            if length > 0 and cells[(base + a) * slots + chain[base + length - 1]] <= distance:
                 break
-            chain[base + length] = b
+            b = i64(lane_min(where(best == distance, found + load(numbers, 0, 0), FAR)))
             length += 1
-        b = chain[base + length - 2]
-        length -= 2
-        catch_up(base, b, now, slots, cells, seen, unions)
 
-        x, y, merge = base + min(a, b), base + max(a, b), firsts[scene + 1, 1] - (count - 1) + now
+        b = chain[base + length - 1]
+        x, y, merge = base + max(a, b), base + min(a, b), firsts[scene + 1, 1] - (count - 1) + now
         size, height, leaves = record_merge(clusters, x, y, distance, merges, merge)
         portion = clusters[y, SIZE] / size
-        for block in range(blocks):
+        sync_lanes()
+        for turn in range(blocks - skipped):
+            block = turn if turn < gap else turn + skipped
             to_x, to_y = load(matrix, x * stride + block, 0), load(matrix, y * stride + block, 0)
             store(matrix, y * stride + block, 0, to_x + portion * (to_y - to_x))
-        unions[base + births[x]], unions[base + births[y]] = count, count
-        sync_lanes()
+        for other in lane_range(0, rows):
+            cells[(base + other) * slots + y - base] = cells[y * slots + other]
         set_cluster(clusters, y, size, height, f64(all_leaves + merge), leaves)
-        is_closed[x], seen[y], births[y], unions[base + now] = FAR, now + 1, now, y - base
+        is_closed[x], free[base + freed], freed = FAR, x - base, freed + 1
+        b = chain[base + length - 2] if length > 1 else y - base
+        length = max(length - 2, 0)
         sync_lanes()
 
 

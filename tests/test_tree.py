@@ -35,8 +35,7 @@ def brute_force(scores, sizes):
     return rows
 
 
-@proves(kernels.start_clusters, kernels.pairwise_distances, kernels.merge_superpoints)
-@proves(kernels.reorder_merges)
+@proves(kernels.start_clusters, kernels.merge_superpoints, kernels.reorder_merges)
 @pytest.mark.parametrize("count", [2, 31, 32, 33, 100])
 def test_equal_sizes_give_scipys_average_linkage(device, count):
     scores = torch.randn(count, 5, dtype=torch.float64)
@@ -44,7 +43,7 @@ def test_equal_sizes_give_scipys_average_linkage(device, count):
     np.testing.assert_allclose(tree.cpu(), linkage(scores.numpy(), "average"), rtol=1e-12)
 
 
-@proves(kernels.contract_distances, kernels.merge_pairs)
+@proves(kernels.pairwise_distances, kernels.contract_distances, kernels.merge_pairs)
 @pytest.mark.parametrize("rounds", [1, 4, 40])
 def test_any_number_of_rounds_gives_the_same_forest(device, rounds, monkeypatch):
     counts = [40, 0, 1, 2, 33]
@@ -52,6 +51,31 @@ def test_any_number_of_rounds_gives_the_same_forest(device, rounds, monkeypatch)
     expected = Forest(scores, sizes, counts).children.tolist()
     monkeypatch.setattr(tree_module, "_rounds", lambda *_: rounds)
     assert Forest(scores.to(device), sizes.to(device), counts).children.tolist() == expected
+
+
+@pytest.mark.parametrize("line", [False, True])
+def test_without_rounds_the_chain_makes_its_own_rows(device, line, monkeypatch):
+    """Along a line whose gaps shrink, the chain holds every leaf before its first merge."""
+    scores = (
+        torch.arange(1.0, 151).double().log()[:, None] if line else torch.randn(150, 5).double()
+    )
+    scores += 1e-7 * torch.rand_like(scores)
+    monkeypatch.setattr(tree_module, "_rounds", lambda *_: 0)
+    tree = ops.superpoint_tree(scores.to(device))
+    np.testing.assert_allclose(tree.cpu(), linkage(scores.numpy(), "average"), rtol=1e-12)
+
+
+def test_most_rows_of_distances_are_never_touched(monkeypatch):
+    made = []
+
+    def marked(like, *shape, dtype):
+        made.append(like.new_full(shape, -1, dtype=dtype))
+        return made[-1]
+
+    monkeypatch.setattr(tree_module, "empty", marked)
+    ops.superpoint_tree(torch.randn(1000, 23))
+    cells = max(made, key=torch.numel)
+    assert 0 < (cells != -1).nonzero().max() < len(cells) / 3
 
 
 def test_rounds_halve_equal_scores(monkeypatch):

@@ -26,7 +26,7 @@ from o3d_picasso.ops.tensors import (
     upload,
 )
 
-MAX_SUPERPOINTS = 30_000  # their distance matrix takes 7.2 GB, and a GPU holds two
+MAX_SUPERPOINTS = 30_000  # a whole matrix of their distances takes 7.2 GB, and a GPU holds two
 GPU_DISTANCES = 2**27  # a GPU takes as many scenes at once as have this many between them
 
 
@@ -111,10 +111,10 @@ def _merge(scores: Tensor, sizes: Tensor, firsts: Tensor, most: int, merges: Ten
     columns, clusters = floats(scenes * blocks * scores.shape[1], LANES), floats(slots, 5)
     cells = floats(slots * blocks * LANES)
     kernels.start_clusters(slots, firsts, scores, sizes, live, columns, clusters, origins)
-    matrix = cells.view(-1, LANES), cells
-    kernels.pairwise_distances(scenes * blocks**2, blocks, live, scores, columns, *matrix)
 
     if rounds := _rounds(most, scores):
+        matrix = cells.view(-1, LANES), cells
+        kernels.pairwise_distances(scenes * blocks**2, blocks, live, scores, columns, *matrix)
         old_cells, old_clusters = torch.empty_like(cells), torch.empty_like(clusters)
         nearest, tallies = indices(scores, slots), indices(scores, 2 * scenes, LANES)
         for turn in range(rounds + 1):
@@ -128,8 +128,8 @@ def _merge(scores: Tensor, sizes: Tensor, firsts: Tensor, most: int, merges: Ten
     numbers = torch.arange(LANES, dtype=torch.float64, device=scores.device)[None]
     closed = floats(slots)
     state = cells.view(-1, LANES), cells, clusters, closed.view(-1, LANES), closed
-    scratch = firsts.new_empty(4, slots)
-    kernels.merge_superpoints(scenes, firsts, len(scores), live, numbers, *state, *scratch, merges)
+    given = firsts, len(scores), live, not rounds, scores, columns, numbers
+    kernels.merge_superpoints(scenes, *given, *state, *firsts.new_empty(2, slots), merges)
 
 
 class Forest:
