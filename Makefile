@@ -5,7 +5,7 @@ BIN := .venv/bin
 CHECKOUTS := $(OPEN3D_ML_ROOT) Open3D-ML ../Open3D-ML ../shared/Open3D-ML $(HOME)/Open3D-ML
 OPEN3D_ML_SCRIPT ?= $(firstword $(wildcard $(CHECKOUTS:%=%/scripts/run_pipeline.py)))
 
-.PHONY: setup demo test bench
+.PHONY: setup demo test bench docs
 
 setup:
 	@$(PYTHON) tools/setup_env.py
@@ -25,3 +25,7 @@ test:
 bench:
 	@$(PYTHON) tools/setup_env.py bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+docs:
+	@$(PYTHON) tools/setup_env.py docs
+	$(BIN)/zensical build --clean --strict

@@ -3,23 +3,27 @@
 import configparser
 import re
 import shlex
+import shutil
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
 pytest.importorskip("open3d")
 
 import layouts
+import yaml
 from PIL import Image
 
 from o3d_picasso import build_run, options, read_config, registry, write_scan
-from o3d_picasso.cli import _parser, info, main
+from o3d_picasso.cli import _parser, info, main, view
 from o3d_picasso.config_files import bundled_configs
 from o3d_picasso.training import TrainingSettings
+from o3d_picasso.vis import editor
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 SHORT = "--pipeline.max_epoch=1 --pipeline.repeats=1 --pipeline.num_workers=0 --pipeline.votes=1"
 SHORT += " --model.augment.max_vertices=800"
 FEW_ROOMS = " --dataset.train_rooms=4 --dataset.test_rooms=1 --dataset.resolution=0.1"
@@ -34,12 +38,26 @@ def here(tmp_path, monkeypatch):
     for seed, split in enumerate(["train", "train", "test", "val"]):
         write_scan(f"my_scans/{split}/{seed}.ply", layouts.room(seed + 1))
     Path("my_scans/classes.txt").write_text("\n".join(layouts.room(0).class_names))
+    for split in "train", "test":
+        shutil.copytree(f"my_scans/{split}", f"scans/{split}")
     layouts.write_scannet(tmp_path / "ScanNet")
     layouts.write_s3dis(tmp_path / "S3DIS", range(1, 7))
     layouts.write_custom3d(tmp_path / "my_arrays")
     monkeypatch.setattr(registry, "MODELS", dict(registry.MODELS))
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setattr(editor, "Editor", SavingEditor)
     return tmp_path
+
+
+class SavingEditor:
+    """Saves each scan as a user would, but without a window. test_vis edits with the mouse."""
+
+    def __init__(self, scans):
+        self.scans = scans
+
+    def run(self):
+        for open_scan in self.scans.values():
+            open_scan().save()
 
 
 def arguments_of(line):
@@ -59,10 +77,14 @@ def run(line, capsys):
     elif "--device_ids" in arguments or "torchrun" in line:
         flags, overrides = _parser().parse_known_args(arguments)
         assert read_config(flags.cfg_file, vars(flags), overrides)
+    elif "--edit" in arguments:
+        with patch.object(view, "require_window"):
+            assert main(arguments) == 0, line
     elif arguments[0] == "view" and "--png" not in arguments:  # test_vis opens the windows
         assert main(arguments) == 1 and "no display" in capsys.readouterr().err
     else:
-        extra = {"demo": SHORT + FEW_ROOMS, "train": SHORT, "test": SHORT}
+        short = SHORT + FEW_ROOMS * ("tiny.yml" in arguments)
+        extra = {"demo": SHORT + FEW_ROOMS, "train": short, "test": short}
         extra["crossval"] = SHORT + " --model.prepare.voxel_size=0.3 --model.prepare.max_edge=0"
         assert main(arguments + extra.get(arguments[0], "").split()) == 0, line
 
@@ -77,6 +99,8 @@ def test_a_pages_commands_and_examples_run(here, page, capsys):
             Path(file[1]).write_text(code)
         elif language == "python":
             exec(code, {})
+        elif language == "yaml":
+            assert build_run(yaml.safe_load(code)).dataset.split("train")
         for line in code.splitlines() if language == "sh" else ():
             run(line, capsys)
     if page.name == "start.md":
@@ -84,7 +108,7 @@ def test_a_pages_commands_and_examples_run(here, page, capsys):
 
 
 def test_links_lead_somewhere():
-    for page in PAGES:
+    for page in *PAGES, ROOT / "CHANGELOG.md":
         for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
             path = page.parent / target if target else page
             assert path.exists(), (page.name, target)

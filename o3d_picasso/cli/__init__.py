@@ -21,10 +21,9 @@ DEVICE = "cpu, cuda or cuda:N; by default a GPU, where there is one"
 
 
 def _add_scan_flags(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--units", type=str.lower, help="m (the default), cm, mm, ft or in")
-    command.add_argument(
-        "--up", type=str.lower, help="z (the default), y (glTF's default), x, or as --up=-y"
-    )
+    default = "by default the file's, or for a room worked out"
+    command.add_argument("--units", type=str.lower, help=f"m, cm, mm, ft or in; {default}")
+    command.add_argument("--up", type=str.lower, help=f"x, y, z, or as --up=-y; {default}")
     command.add_argument("--columns", help="names for a text or NPY file's columns, as in id,x,y,z")
 
 

@@ -75,7 +75,12 @@ class Dataset(BaseDataset):
         return self._result_path(attr).exists()
 
     def save_test_result(self, results: Mapping[str, Any], attr: Mapping[str, Any]) -> None:
-        """Writes the scan again, with the predicted labels in place of its own, and any instances."""
+        """Writes a scan as a PLY in `test_result_folder`, with predicted labels in place of its own.
+
+        Args:
+            results: `predict_labels` [N], and any other arrays that `run_inference` returns.
+            attr: The scan's `name` and `path`, from its split's `get_attr`.
+        """
         result = to_result(results, self.class_names)
         result.save(self._result_path(attr), self.reader.checked(Path(attr["path"])))
 
