@@ -127,17 +127,18 @@ def worktop(rng: Generator, length: float) -> Thing:
 
 def sofa(rng: Generator) -> Thing:
     u = rng.uniform
-    width, depth, seat, soft = u(1.3, 2.7), u(0.78, 1.1), u(0.34, 0.52), u(0.03, 0.16)
+    width, depth, seat, soft = u(1.3, 2.7), u(0.8, 1.2), u(0.34, 0.52), u(0.03, 0.16)
     foot, rear, places = u(0, 0.15), -depth / 2, int(width / u(0.55, 0.9))
     parts = [box(width, depth, (foot, seat - 0.1), 0.03)]
-    parts.append(box(width, (rear, rear + u(0.12, 0.25)), (foot, seat + u(0.2, 0.5)), soft))
+    backrest = rear + u(0.12, depth - 0.62)
+    parts.append(box(width, (rear, backrest), (foot, seat + u(0.2, 0.5)), soft))
     pads = [box(width / places, depth, (seat - 0.18, seat), soft)]
     if rng.random() < 0.6:
         back = box(width / places, 0.2, (seat, seat + u(0.2, 0.5)), 0.08, lean=u(0.1, 0.7))
-        pads.append(back.moved(y=rear + 0.28))
+        pads.append(back.moved(y=backrest + 0.08))
     parts += [c.moved(((i + 0.5) / places - 0.5) * width) for i in range(places) for c in pads]
     if rng.random() < 0.8:
-        arm = box(u(0.08, 0.28), depth, (foot, seat + u(0.05, 0.28)), soft)
+        arm = box(u(0.08, 0.38), depth * u(0.8, 1), (foot, seat + u(0.05, 0.32)), soft)
         parts += [arm.moved(side * width / 2) for side in SIDES]
     if rng.random() < 0.25:
         parts.append(
@@ -162,7 +163,8 @@ def bed(rng: Generator) -> Thing:
     head = -length / 2
     parts = [box(width, length, (u(0, 0.25), top), u(0.04, 0.12), 0.08)]
     for end, chance, height in (head, 0.8, top + u(0.25, 0.8)), (-head, 0.25, top + u(0, 0.25)):
-        parts += [box(width, 0.06, (0, height)).moved(y=end)] * (rng.random() < chance)
+        board = box(width, max(u(-0.2, 0.3), 0.06), (0, height))
+        parts += [board.moved(y=end)] * (rng.random() < chance)
     for x in [0] if width < 1.3 else [-width / 4, width / 4]:
         pillow = box(u(0.5, 0.7), u(0.3, 0.45), u(0.1, 0.2), 0.1, 0.1, lean=-u(0, 0.9))
         parts.append(pillow.moved(x, head + 0.3, top + 0.07, u(-0.2, 0.2)))

@@ -103,7 +103,8 @@ def _flanked(room: Room, thing: Thing, pose: Pose, small: Thing, chance: float) 
 
 def sofa(room: Room) -> None:
     rng, u = room.rng, room.rng.uniform
-    seat = room.library.pick(rng, "sofa") or furniture.sofa(rng)
+    model = room.library.pick(rng, "sofa") if rng.random() < 0.6 else None  # they are few, and slim
+    seat = model or furniture.sofa(rng)
     seat = seat.plus(*furniture.cushions(rng, seat))
     if not (pose := room.place(seat, 0.75)):
         return

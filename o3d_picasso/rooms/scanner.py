@@ -37,7 +37,7 @@ def phone(room: Room, grid: Grid, rng: Generator) -> Scan:
 def headset(room: Room, grid: Grid, rng: Generator) -> Scan:
     """A coarse and smooth mesh, which is often watertight."""
     u = rng.uniform
-    coarse = grid.smoothed(room, u(0.03, 0.08), max(u(-0.2, 0.25), 0))
+    coarse = grid.smoothed(room, u(0.03, 0.08), max(u(-0.1, 0.3), 0))
     mesh = coarse.surface(_walk(room, coarse, rng) if rng.random() < 0.3 else None)
     vertices, faces = torch.from_numpy(mesh.points).float(), torch.from_numpy(mesh.triangles)
     normals = ops.Mesh(vertices, faces).vertex_normals.numpy()
