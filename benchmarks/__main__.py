@@ -1,73 +1,134 @@
 import argparse
+import json
 import os
-import platform
 import sys
+import time
 import traceback
 from importlib import import_module
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-# Huge pages for PyTorch too, or the peers would lose on page faults and not on their algorithms.
-os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
-
-SUITES = (
-    "networks",
-    "scaling",
-    "commands",
-    "decimation",
-    "convolution",
-    "points",
-    "sparse",
-    "superpoints",
-    "paper",
-)
-ON_A_GPU = ("sparse", "networks", "paper", "points", "superpoints")  # the most telling first
+OPERATORS = "decimation", "networks", "convolution", "paper", "points", "sparse", "superpoints"
+TABLES = {
+    "peers": (*OPERATORS, "reading"),
+    "race": ("race",),
+    "scaling": ("scaling", "commands", "formats"),
+}
+ON_A_GPU = "sparse", "networks", "paper", "points", "superpoints"  # the most telling first
 
 
-def main():
+def parse(argv):
+    parser = argparse.ArgumentParser(prog="python -m benchmarks")
+    add, known = parser.add_argument, [*TABLES, *TABLES["peers"], *TABLES["scaling"][1:]]
+    add("names", nargs="*", help=f"tables, or parts of them: {', '.join(known)}; by default all")
+    add("--mesh", type=Path, help="a room in metres; by default a generated one")
+    add("--device", help="by default a GPU, where there is one")
+    add("--only", default="", help="run the rows whose title holds this text")
+    add("--quick", action="store_true", help="a GPU's rows, briefly, and without torch.compile")
+    add("--page", type=Path, help="rewrite this page's tables, and the charts in images/ beside it")
+    add = parser.add_argument_group("the race").add_argument
+    add("--folder", type=Path, help="classes.txt, train/ and test/; by default generated rooms")
+    add("--seconds", type=float, nargs="+", help="budgets; by default 60 and 300, or else 20")
+    add("--racers", nargs="+", help="some of PicassoNet, RandLANet, KPFCNN and SparseConvUnet")
+    add("--unscored", nargs="+", default=[], metavar="CLASS", help="learnt, but left out of mIoU")
+    add(
+        "--record",
+        type=Path,
+        help="a JSON file that keeps the runs, so that only new ones are made",
+    )
+    flags = parser.parse_args(argv)
+    if unknown := set(flags.names) - set(known):
+        parser.error(f"there is no table or part {unknown.pop()}")
+    if flags.page and (flags.only or flags.quick or not set(flags.names) <= set(TABLES)):
+        parser.error("--page takes whole tables")
+    if flags.page and "race" in (flags.names or TABLES) and not flags.folder:
+        parser.error("--page needs the race's --folder, or the names of the other tables")
+    return flags
+
+
+def timings(parts, scene, only, failures):
+    from benchmarks.harness import measure
+
+    for part in parts:
+        started = time.perf_counter()
+        try:
+            for row in import_module(f"benchmarks.{part}").rows(scene):
+                if only in row.title:
+                    yield (result := measure(row))
+                    failures += [row.title] * result.disagrees
+        except ModuleNotFoundError as error:
+            print(f"The rest of {part} needs {error.name}.", file=sys.stderr)
+        except Exception:  # the other parts are still worth having
+            traceback.print_exc()
+            failures.append(part)
+        print(f"({part} took {time.perf_counter() - started:.0f} s)", file=sys.stderr)
+
+
+def laps(flags):
+    from benchmarks import race
+
+    record, budgets = flags.record, flags.seconds or ([60, 300] if flags.folder else [20])
+    kept = json.loads(record.read_text()) if record and record.exists() else []
+    yield from (done := [race.Lap(**lap) for lap in kept])
+    with TemporaryDirectory() as scratch:
+        folder = flags.folder or race.write_rooms(Path(scratch))
+        for racer in flags.racers or (race.OURS, *race.PEERS):
+            missing = set(budgets) - {lap.budget for lap in done if lap.racer == racer}
+            for lap in race.run(racer, folder, sorted(missing), flags.unscored) if missing else ():
+                done.append(lap)
+                if record:
+                    record.write_text(json.dumps([lap._asdict() for lap in done], indent=1))
+                yield lap
+
+
+def caption_of(table, scene, flags):
     import torch
 
-    from benchmarks import harness
-    from benchmarks.harness import load_mesh, measure, print_header
-    from o3d_picasso.ops import keep_freed_memory
+    from benchmarks.tables import hardware
 
-    keep_freed_memory()
-    parser = argparse.ArgumentParser(prog="python -m benchmarks")
-    parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}; by default all")
-    parser.add_argument(
-        "--mesh", type=Path, help="a PLY room in metres; by default a generated one"
-    )
-    parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu")
-    parser.add_argument("--only", default="", help="run the rows whose title holds this text")
-    parser.add_argument("--plot", type=Path, help="where to save a chart of the ratios")
-    parser.add_argument(
-        "--quick", action="store_true", help="a GPU's suites, briefly, and without torch.compile"
-    )
-    flags = parser.parse_args()
-    harness.QUICK = flags.quick
-    if unknown := set(flags.suites) - set(SUITES):
-        parser.error(f"there is no suite {unknown.pop()}")
-
-    mesh = load_mesh(flags.mesh, flags.device)
-    hardware = torch.cuda.get_device_name() if mesh.vertices.is_cuda else platform.machine()
-    print(f"{len(mesh.vertices):,} vertices and {len(mesh.faces):,} faces")
-    print(f"{hardware}, {torch.get_num_threads()} threads, torch {torch.__version__}\n")
-    print_header()
-    results, broken = [], False
-    for suite in flags.suites or (
-        ON_A_GPU if mesh.vertices.is_cuda or flags.quick else SUITES[:-1]
-    ):
-        try:
-            for row in import_module(f"benchmarks.{suite}").rows(mesh):
-                if flags.only in row.title:
-                    results.append(measure(row))
-        except ModuleNotFoundError as error:
-            print(f"| The rest of {suite} needs {error.name} | | | | | | |")
-        except Exception:  # the other suites are still worth having
-            traceback.print_exc()
-            broken = True
-    if flags.plot:
-        import_module("benchmarks.plot").plot(results, flags.plot)
-    sys.exit(broken or any(result.disagrees for result in results))
+    if table == "race":
+        data = f"`{flags.folder.name}`" if flags.folder else "32 generated rooms"
+        unscored = f" mIoU leaves out {', '.join(flags.unscored)}." * bool(flags.unscored)
+        return (
+            f"From scratch on {data}, on one core of an {hardware(torch.device('cpu'))}.{unscored}"
+        )
+    data = f"`{flags.mesh.name}`" if flags.mesh else "a generated scene"
+    count = torch.get_num_threads()
+    machine = f"{hardware(scene.device)}, {count} thread{'s' * (count > 1)}"
+    return f"Measured on {data}: {machine}, torch {torch.__version__}."
 
 
-main()
+def main(argv=None):
+    flags = parse(argv)
+    import torch
+
+    from benchmarks import harness, tables
+
+    harness.QUICK, failures = flags.quick, []
+    scene = harness.Scene(flags.mesh, flags.device or "cuda" * torch.cuda.is_available() or "cpu")
+    names = flags.names or (ON_A_GPU if scene.device.type == "cuda" or flags.quick else TABLES)
+    chosen = [part for name in names for part in TABLES.get(name, [name])]
+    for table, own in TABLES.items():
+        if not (parts := [part for part in chosen if part in own]):
+            continue
+        caption, results = caption_of(table, scene, flags), []
+        print(f"\n{caption}\n\n{tables.HEADERS[table]}", flush=True)
+        for result in (
+            laps(flags) if table == "race" else timings(parts, scene, flags.only, failures)
+        ):
+            print(tables.line_of(table, result), flush=True)
+            results.append(result)
+        verdict = import_module("benchmarks.race").verdict(results) if table == "race" else ""
+        print(f"\n{verdict}" * bool(verdict))
+        if flags.page and not failures:
+            tables.publish(flags.page, table, caption, results, verdict)
+    for name in failures:
+        print(f"FAILED: {name}", file=sys.stderr)
+    return int(bool(failures))
+
+
+if __name__ == "__main__":
+    # Huge pages for PyTorch too, or the peers would lose on page faults and not on their algorithms.
+    os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")
+    import_module("o3d_picasso.ops").keep_freed_memory()
+    sys.exit(main())

@@ -1,106 +1,62 @@
-"""What users run: whole processes, on growing inputs, and the data sets' readers and cache."""
+"""What users run, as whole processes: on the scan, and on a floor of copies of it."""
 
-import sys
-import tempfile
-from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-import numpy as np
+from benchmarks import harness
+from benchmarks.harness import Change, Process
+from benchmarks.scaling import MODELS, floor_of
+from o3d_picasso import write_scan
 
-from benchmarks.harness import Process, Row
-
-MODELS = ("picassonet", "sstnet")
-
-
-def floor_of(scan, vertices):
-    """Copies of a room, side by side."""
-    from dataclasses import replace
-
-    from o3d_picasso.data.collate import join
-    from o3d_picasso.data.frames import extent
-
-    copies = round(vertices / len(scan.points))
-    pitch, across = extent(scan) * [1, 1, 0], int(np.ceil(np.sqrt(copies)))
-    shifts = [pitch * [*divmod(number, across), 0] for number in range(copies)]
-    floor = join([replace(scan, points=(scan.points + shift).astype("f4")) for shift in shifts])
-    return replace(floor, labels=None, face_labels=None, instances=None)
+LARGE, HUGE = 1_000_000, 10_000_000  # vertices
+ONCE = "one run of each"
 
 
-def rows(mesh):
-    from o3d_picasso import Scan, write_scan
+def command(*arguments):
+    return Process("-m", "o3d_picasso.cli", *arguments)
 
-    scan = Scan(mesh.vertices.cpu().numpy(), mesh.faces.cpu().numpy())
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
 
-        def predict(scan, name, model):
-            if not (folder / name).exists():
-                write_scan(folder / name, scan())
-            command = ["-m", "o3d_picasso.cli", "predict", folder / name, "-o", folder / "out.ply"]
-            return Process(
-                [sys.executable, *command, "--model", model, "--device", str(mesh.faces.device)]
-            )
+def floors(scan, *sizes):
+    return [floor_of(scan, max(round(size / len(scan.points)), 1)) for size in sizes]
 
-        baseline = {"import torch": Process([sys.executable, "-c", "import torch"])}
+
+def growth(small, large):
+    return f"{len(small.points):,} → {len(large.points):,} vertices"
+
+
+def rows(scene):
+    with TemporaryDirectory() as name:
+        scans = [scene.scan, *floors(scene.scan, LARGE, HUGE)]
+        folders = [Path(name, size) for size in ("small", "large", "huge")]
+        for scan, folder in zip(scans, folders, strict=True):
+            write_scan(folder / "scan.ply", scan)
+
+        def predict(folder, model):
+            files = folder / "scan.ply", "-o", folder / f"{model}.ply"
+            return command("predict", *files, "--model", model, "--device", scene.device)
+
         for model in MODELS:
-            yield Row(
-                f"predict --model {model}", predict(lambda: scan, "room.ply", model), baseline, None
+            title, works = (
+                f"`predict --model {model.lower()}`",
+                [predict(f, model) for f in folders],
             )
-        yield from datasets(folder)
-        for model in MODELS:
-            small, large = (
-                predict(partial(floor_of, scan, n * 1e6), f"{n}.ply", model) for n in (1, 10)
+            works[0]()  # compiles whatever it needs
+            yield Change(
+                title, "`import torch` → the command", Process("-c", "import torch"), works[0]
             )
-            yield Row(
-                f"predict --model {model}, 1 million vertices", small, {"10 million": large}, None
-            )
+            yield Change(title, growth(*scans[1:]), *works[1:], ONCE, once=True)
 
-
-def datasets(folder):
-    from o3d_picasso import build_run, read_config
-    from o3d_picasso.data import cache
-    from o3d_picasso.data.datasets.s3dis import S3DISMesh
-    from o3d_picasso.rooms import generate_room
-    from o3d_picasso.training.splits import PreparedSplit
-
-    room, rng = generate_room(3, 0.02), np.random.default_rng(0)
-    faces = rng.choice(room.faces, 1_000_000)
-    points = np.einsum("nc,ncd->nd", rng.dirichlet([1] * 3, len(faces)), room.points[faces])
-    table, objects = (
-        np.c_[points, 255 * room.colors[faces[:, 0]]],
-        (12 * room.instances + room.labels)[faces[:, 0]],
-    )
-    annotations = folder / "s3dis/Area_1/office_1/Annotations"
-    annotations.mkdir(parents=True)
-    for number, key in enumerate(np.unique(objects)):
-        np.savetxt(
-            annotations / f"wall_{number}.txt", table[objects == key], "%.3f %.3f %.3f %d %d %d"
-        )
-
-    def loadtxt():
-        return np.concatenate([np.loadtxt(path) for path in sorted(annotations.iterdir())])
-
-    def same_points(scan, table):
-        np.testing.assert_allclose(scan.points, table[:, :3], atol=1e-5)
-
-    read = partial(S3DISMesh(dataset_path=folder / "s3dis").read, annotations)
-    yield Row(
-        "Reading a raw S3DIS room of 1,000,000 points",
-        read,
-        {"numpy.loadtxt": loadtxt},
-        same_points,
-    )
-    for model in MODELS:
-        flags = {"dataset_path": folder / "s3dis", "main_log_dir": str(folder)}
-        run = build_run(
-            read_config(f"{model}_s3dis", flags, [f"--dataset.cache_dir={folder}/cache"])
-        )
-        split = PreparedSplit(run.dataset, [annotations], run.model.model().preparer())
-        split.fill("Preparing", parallel=False)
-        peers = {"reading and preparing": lambda split=split: split.preparer(read())}
-        yield Row(
-            f"Loading that room from the cache, for {model}",
-            partial(cache.load, split.entries[0]),
-            peers,
-            None,
-        )
+        for folder in folders[:2]:  # for those who chose the rows below, and not the one above
+            if not (folder / "SSTNet.ply").exists():
+                predict(folder, "SSTNet")()
+        for title, arguments in {
+            "report -o objects.csv": lambda f: ["report", "-o", f / "objects.csv"],
+            "report -o report.html": lambda f: ["report", "-o", f / "report.html"],
+            "evaluate": lambda f: ["evaluate", "--truth", f / "SSTNet.ply"],
+            "export -o scan.glb": lambda f: ["export", "-o", f / "scan.glb"],
+            "view --png": lambda f: ["view", "--png", f / "picture.png"],
+        }.items():
+            works = [command(*arguments(folder), folder / "SSTNet.ply") for folder in folders[:2]]
+            if not harness.QUICK:
+                works[0]()
+            yield Change(f"`{title}`", growth(*scans[:2]), *works, ONCE, once=True)

@@ -5,13 +5,13 @@ from functools import partial
 import torch
 
 from benchmarks import plain_torch
-from benchmarks.harness import Row, same_tensors, with_backward
+from benchmarks.harness import BOTH_WAYS, Row, same_tensors, with_backward
 from o3d_picasso import ops
 
 # (level, channels, multiplier) of the paper's table, and of the paper-size network's layers.
-# Levels 3 and 4 hold the paper's batch of 16 meshes, and level 5 is one mesh of level 4.
-VERTEX2FACET = [(0, 6, 8), (1, 64, 1), (2, 128, 1), (3, 256, 1), (3, 128, 1), (4, 256, 1)]
-FACET2VERTEX = [(0, 48, 2), (1, 64, 1), (2, 128, 1), (3, 128, 1), (4, 256, 1), (5, 256, 1)]
+# Level 3 holds the paper's batch of 16 meshes, and level 4 is one mesh.
+VERTEX2FACET = [(0, 6, 8), (1, 64, 1), (3, 256, 1)]
+FACET2VERTEX = [(0, 48, 2), (1, 64, 1), (3, 128, 1), (4, 256, 1)]
 
 
 def batch_of(mesh, copies):
@@ -20,12 +20,13 @@ def batch_of(mesh, copies):
     return ops.Mesh(mesh.vertices.repeat(copies, 1), faces, [count] * copies)
 
 
-def rows(mesh):
+def rows(scene):
+    mesh = scene.mesh
     levels, steps = [mesh], []
     for _ in range(4):
         steps.append(ops.coarsen(levels[-1], len(levels[-1].vertices) // 4))
         levels.append(steps[-1].mesh)
-    levels[3:] = batch_of(levels[3], 16), batch_of(levels[4], 16), levels[4]
+    levels[3] = batch_of(levels[3], 16)
 
     def row(title, ours, peers, *shapes):
         inputs = [
@@ -33,7 +34,7 @@ def rows(mesh):
         ]
         peers = {name: with_backward(peer, *inputs) for name, peer in peers.items()}
         title = f"{title}, {shapes[0][0]:,} rows, C = {shapes[1][1]}, λ = {shapes[1][2]}"
-        return Row(title, with_backward(ours, *inputs), peers, same_tensors)
+        return Row(title, with_backward(ours, *inputs), peers, same_tensors, BOTH_WAYS)
 
     yield row(
         "facet2facet",

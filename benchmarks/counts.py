@@ -15,7 +15,7 @@ from unittest.mock import patch
 
 import torch
 
-from benchmarks.harness import load_mesh
+from benchmarks.harness import Scene
 from benchmarks.networks import work_of
 from o3d_picasso import nn, ops
 from tests.emulation import host
@@ -131,7 +131,7 @@ def main():
     parser.add_argument("--only", default="", help="run the rows whose title holds this text")
     parser.add_argument("--details", action="store_true", help="say where the costs arise")
     flags = parser.parse_args()
-    mesh = load_mesh(flags.mesh, "cpu")
+    mesh = Scene(flags.mesh, "cpu").mesh
     print("| Work | Our kernels, ms | PyTorch's, ms | Launches | Of them ours | Waits | Spills |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with pretend_device() as mode, counted() as launches:

@@ -1,12 +1,15 @@
 """Decimation to a quarter, from bare arrays. The peers are asked for as many faces as ours leaves."""
 
+from functools import partial
+
 import numpy as np
 
 from benchmarks.harness import Row
 from o3d_picasso import ops
 
 
-def rows(mesh):
+def rows(scene):
+    mesh = scene.mesh
     import meshoptimizer
     import open3d as o3d
 
@@ -16,16 +19,14 @@ def rows(mesh):
     )
     indices = faces.astype(np.uint32).ravel()
 
-    def ours():
-        return ops.decimate(mesh.vertices, mesh.faces, len(points) // 4)
+    def ours(placement):
+        return ops.decimate(mesh.vertices, mesh.faces, len(points) // 4, placement=placement)
 
-    target = len(ours().faces)
-
-    def with_open3d():
+    def with_open3d(target):
         coarse = original.simplify_quadric_decimation(target)
         return coarse.vertices, coarse.triangles
 
-    def with_meshoptimizer():
+    def with_meshoptimizer(target):
         out = np.empty_like(indices)
         count = meshoptimizer.simplify(
             out, indices, points, target_index_count=3 * target, target_error=1.0
@@ -38,9 +39,17 @@ def rows(mesh):
         return 1e3 * scene.compute_distance(points).numpy().mean()
 
     def check(result, peer):
-        assert abs(len(peer[1]) - target) < 0.05 * target
-        error = millimetres(result.vertices.cpu(), result.faces.cpu())
-        return f"mean distance {error:.1f} mm; the peer's {millimetres(*peer):.1f} mm"
+        assert abs(len(peer[1]) - len(result.faces)) < 0.05 * len(result.faces)
+        error, theirs = millimetres(result.vertices.cpu(), result.faces.cpu()), millimetres(*peer)
+        return (
+            f"our mean error is {error / theirs:.2f}× the peer's: {error:.1f} and {theirs:.1f} mm"
+        )
 
-    yield Row("Decimation", ours, {"Open3D": with_open3d}, check)
-    yield Row("Decimation", ours, {"meshoptimizer": with_meshoptimizer}, check)
+    for placement, name, peer in [
+        ("mean", "meshoptimizer", with_meshoptimizer),
+        ("optimum", "meshoptimizer", with_meshoptimizer),
+        ("optimum", "Open3D", with_open3d),
+    ]:
+        work = partial(ours, placement)
+        title = f"Decimation to a quarter, {placement} placement"
+        yield Row(title, work, {name: partial(peer, len(work().faces))}, check)

@@ -1,4 +1,4 @@
-"""Times ours and its peers in turns, after checking that they agree."""
+"""Times two pieces of work in turns: ours and a peer's, or ours before and after one change."""
 
 import ctypes
 import re
@@ -7,6 +7,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,37 +18,59 @@ import torch
 from o3d_picasso import ops
 from o3d_picasso.ops import memory
 
-SECONDS_PER_ROW = 2.0
+SECONDS_PER_ROW = 1.0
+LONG = 0.5  # seconds: such work needs no warm-up of its own in each turn
 QUICK = False  # short timings, and no peer that is compiled first
 PARENT = """import os, sys
 _, status, usage = os.wait4(os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ), 0)
 print(usage.ru_maxrss)
 sys.exit(status != 0)"""
 
+BOTH_WAYS = "forward and backward"
+
 _reported = set()
 
 
 class Row(NamedTuple):
+    """One computation, as we do it and as each peer does."""
+
     title: str
     ours: Callable
     peers: dict[str, Callable]
-    # Of our result and a peer's: raises if they disagree, and may return a remark.
-    check: Callable | None  # None for a yardstick, which computes something else
+    check: Callable  # of our result and a peer's: raises if they disagree, and may return a note
+    note: str = ""  # what qualifies the figures
+
+
+class Change(NamedTuple):
+    """Our own work, before and after one thing changes."""
+
+    title: str
+    change: str  # as in "1 → 2 threads"
+    before: Callable
+    after: Callable
+    note: str = ""
+    around: tuple[Callable[[], AbstractContextManager], ...] = (nullcontext, nullcontext)  # untimed
+    once: bool = False  # too long to repeat
 
 
 class Result(NamedTuple):
     title: str
-    ours: float  # seconds
-    peer: str = ""
-    theirs: float = 0.0
+    other: str  # the fastest peer, or the change
+    seconds: list[float]  # ours, then the other's if there is one
+    peaks: list[int]  # bytes, likewise
+    note: str = ""
     disagrees: bool = False
+
+    @property
+    def ratio(self):
+        return self.seconds[1] / self.seconds[0]
 
 
 class Process:
     """Work in a process of its own, whose memory counts whole."""
 
-    def __init__(self, command):
-        self.command = command
+    def __init__(self, *arguments):
+        self.command = [sys.executable, *map(str, arguments)]
 
     def __call__(self):
         # Linux counts a parent's memory towards its child's peak, so a small parent comes between.
@@ -68,16 +92,38 @@ def rolling_floor(side, device):
     return ops.Mesh(torch.tensor(points, device=device).float(), torch.tensor(faces, device=device))
 
 
-def load_mesh(path, device):
-    if path is None:
-        return rolling_floor(256, device)
-    from o3d_picasso.data import PreparationSettings, prepare
-    from o3d_picasso.io import read_scan
+class Scene:
+    """What is timed: a room in metres, from a file or else generated. Each form is made on first use."""
 
-    scan = prepare(read_scan(path), PreparationSettings()).scan
-    return ops.Mesh(
-        torch.tensor(scan.points, device=device), torch.tensor(scan.faces, device=device)
-    )
+    def __init__(self, path, device):
+        self.path, self.device = path, torch.device(device)
+
+    @cached_property
+    def scan(self):
+        from o3d_picasso import Scan, generate_room, read_scan
+
+        scan = read_scan(self.path) if self.path else generate_room(3)
+        return Scan(scan.points, scan.faces, scan.colors)
+
+    @cached_property
+    def mesh(self):
+        """Welded, for the operators. Without a file it needs none of the package's readers."""
+        if not self.path:
+            return rolling_floor(256, self.device)
+        from o3d_picasso.data import PreparationSettings, prepare
+
+        scan = prepare(self.scan, PreparationSettings()).scan
+        return ops.Mesh(*(torch.tensor(a, device=self.device) for a in (scan.points, scan.faces)))
+
+
+@contextmanager
+def threads(count):
+    before = torch.get_num_threads()
+    torch.set_num_threads(count)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def peak_memory(work):
@@ -109,27 +155,17 @@ def seconds(work):
     return time.perf_counter() - started
 
 
-def medians(works):
-    """Takes turns, so that a machine's slow spell hits all alike. Each turn starts with a warm-up."""
-    times = [[] for _ in works]
-    started = time.perf_counter()
+def medians(works, around=(nullcontext, nullcontext)):
+    """Takes turns, so that a machine's slow spell hits all alike. A short turn starts with a warm-up."""
+    times, turns, started = [[] for _ in works], 0, time.perf_counter()
     fewest, duration = (1, 0.1) if QUICK else (3, SECONDS_PER_ROW)
-    while len(times[0]) < 3 * fewest or time.perf_counter() - started < duration:
-        for work, record in zip(works, times, strict=True):
-            first = seconds(work)
-            record += [first] if first > 0.25 else [seconds(work) for _ in range(3)]
-        if len(times[0]) >= fewest and time.perf_counter() - started > 5 * duration:
-            break
+    while turns < fewest or time.perf_counter() - started < duration:
+        for work, setting, record in zip(works, around, times, strict=False):
+            with setting():
+                first = seconds(work)
+                record += [first] if first > LONG else [seconds(work) for _ in range(2)]
+        turns += 1
     return [statistics.median(record) for record in times]
-
-
-def milliseconds(seconds):
-    return f"{1e3 * seconds:,.{1 if seconds > 1e-3 else 3}f}"
-
-
-def print_header():
-    print("| Work | Ours, ms | Fastest peer | Peer, ms | Ratio | Peak MB, ours | Peer's |")
-    print("|---|--:|---|--:|--:|--:|--:|")
 
 
 def usable_peers(row, output):
@@ -149,7 +185,7 @@ def usable_peers(row, output):
                 print(f"No {name}: {error!r:.200}", file=sys.stderr)
             continue
         try:
-            remarks[name] = row.check and row.check(output, theirs)
+            remarks[name] = row.check(output, theirs)
         except AssertionError as error:
             print(f"{row.title} DISAGREES with {name}: {error}", file=sys.stderr)
             disagrees = True
@@ -157,18 +193,18 @@ def usable_peers(row, output):
 
 
 def measure(row):
-    """Prints the row, and returns its `Result`."""
+    """The `Result` of a `Row` or a `Change`."""
+    if isinstance(row, Change):
+        works = [row.before, row.after]
+        times = [*map(seconds, works)] if row.once else medians(works, row.around)
+        return Result(row.title, row.change, times, [*map(peak_memory, works)], row.note)
     remarks, disagrees = usable_peers(row, row.ours())
     best = next(iter(remarks), "")
     if len(remarks) > 1:
-        best = min(remarks, key=lambda name: min(seconds(row.peers[name]) for _ in range(4)))
+        best = min(remarks, key=lambda name: min(seconds(row.peers[name]) for _ in range(3)))
     works = [row.ours, row.peers[best]] if best else [row.ours]
-    ours, *theirs = medians(works)
-    peaks = [f"{peak_memory(work) / 1e6:,.0f}" for work in works]
-    title = f"{row.title} ({remarks[best]})" if remarks.get(best) else row.title
-    versus = [best, milliseconds(theirs[0]), f"{theirs[0] / ours:.2f}×"] if best else [""] * 3
-    print("|", " | ".join([title, milliseconds(ours), *versus, *peaks]), "|", flush=True)
-    return Result(title, ours, best, *theirs, disagrees=disagrees)
+    note = "; ".join(filter(None, [row.note, remarks.get(best)]))
+    return Result(row.title, best, medians(works), [*map(peak_memory, works)], note, disagrees)
 
 
 def with_backward(forward, *inputs):

@@ -1,12 +1,11 @@
-"""The paper-size networks on a whole scene, with random weights, beside Open3D-ML's own."""
+"""The paper-size networks with random weights: a block beside plain PyTorch, and whole steps."""
 
 from functools import partial
-from importlib.util import find_spec
 
 import torch
 
 from benchmarks import plain_torch
-from benchmarks.harness import Row, same_tensors, with_backward
+from benchmarks.harness import BOTH_WAYS, Row, same_tensors, with_backward
 from o3d_picasso import nn, ops
 
 CLASSES = 20
@@ -54,38 +53,10 @@ def work_of(kind, mesh):
     return inference(network, batch), step
 
 
-def rows(mesh):
-    peers = {}
-    if find_spec("open3d") and mesh.faces.is_cpu:
-        from benchmarks import stock
-
-        network, inputs, loss = stock.sparse_conv_unet(mesh, CLASSES)
-        peers = {
-            "whole scene": inference(network, inputs),
-            "training step": training_step(network, loss),
-        }
-    for kind in nn.PicassoNet, nn.SSTNet:
-        works = work_of(kind, mesh)
-        for title, work in zip(("whole scene", "training step"), works, strict=True):
-            yield Row(
-                f"{kind.__name__}, {title}",
-                work,
-                {"SparseConvUnet": peers[title]} if peers else {},
-                None,
-            )
-        for name in ("RandLANet", "KPFCNN") if peers and kind is nn.PicassoNet else ():
-            yield Row(
-                "PicassoNet, whole scene",
-                works[0],
-                {name: inference(*stock.point_network(name, mesh))},
-                None,
-            )
-    yield from blocks(mesh)
-
-
-def blocks(mesh):
+def rows(scene):
+    mesh = scene.mesh
     settings = nn.PicassoSettings()
-    for level in range(2):
+    for level in range(1 if mesh.faces.is_cpu else 2):
         mesh = ops.coarsen(mesh, len(mesh.vertices) // 4).mesh
         inputs, outputs = settings.widths[level : level + 2]
         block = nn.DualBlock(inputs, outputs, settings.depth, settings.radii[level], settings)
@@ -108,5 +79,9 @@ def blocks(mesh):
         title = f"PicassoNet block, {len(x):,} vertices, C = {inputs} to {outputs}"
         # A ReLU at the edge of zero may fall either way, so only the outputs are compared.
         yield Row(
-            title, works.pop("ours"), works, lambda ours, theirs: same_tensors(ours[:1], theirs[:1])
+            title,
+            works.pop("ours"),
+            works,
+            lambda ours, theirs: same_tensors(ours[:1], theirs[:1]),
+            BOTH_WAYS,
         )

@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from scipy.spatial import KDTree
 
-from benchmarks.harness import Row, same_tensors, with_backward
+from benchmarks.harness import BOTH_WAYS, Row, same_tensors, with_backward
 from benchmarks.plain_torch import sparse_map
 from o3d_picasso import ops
 
 
-def rows(mesh):
+def rows(scene):
+    mesh = scene.mesh
     yield from pooling(mesh)
     yield from search(mesh.vertices)
 
@@ -45,7 +46,11 @@ def pooling(mesh):
         ),
     ]:
         yield Row(
-            f"{title}, C = 64", with_backward(ours, x), {name: with_backward(peer, x)}, same_tensors
+            f"{title}, C = 64",
+            with_backward(ours, x),
+            {name: with_backward(peer, x)},
+            same_tensors,
+            BOTH_WAYS,
         )
 
 
@@ -84,12 +89,23 @@ def search(points):
     def same_points(picks, cloud):
         assert KDTree(cloud.points).query(array[picks.cpu()[:100]])[0].max() < 1e-5
 
+    note = "with building the tree"
     peers = {"Open3D": open3d_range, "SciPy": scipy_range}
-    yield Row("Range search, r = 0.1", lambda: ops.range_search(points, 0.1), peers, same_count)
+    yield Row(
+        "Range search, 10 cm",
+        lambda: ops.range_search(points, 0.1),
+        peers,
+        same_count,
+        f"{note}; SciPy only lists each pair once",
+    )
     peers = {
         "Open3D": open3d_nearest,
         "SciPy": lambda: KDTree(array).query(array, 16, workers=workers)[0],
     }
-    yield Row("Nearest 16", lambda: ops.knn_search(points, 16), peers, same_distances)
+    yield Row(
+        "16 nearest neighbours", lambda: ops.knn_search(points, 16), peers, same_distances, note
+    )
     peers = {"Open3D": lambda: open3d_cloud().farthest_point_down_sample(4096)}
-    yield Row("Farthest 4,096", lambda: ops.farthest_point_sample(points, 4096), peers, same_points)
+    yield Row(
+        "4,096 farthest points", lambda: ops.farthest_point_sample(points, 4096), peers, same_points
+    )

@@ -7,12 +7,12 @@ import torch
 from torch.nn.functional import pad
 
 from benchmarks import harness
-from benchmarks.harness import Row, same_tensors, with_backward
+from benchmarks.harness import BOTH_WAYS, Row, same_tensors, with_backward
 from o3d_picasso import ops
 from o3d_picasso.nn.sparse_unet import SparseUNet
 
 WIDTHS = (32, 64, 96, 128, 160)
-TF32_TOLERANCE = 1e-2
+TF32_TOLERANCE, BFLOAT16_TOLERANCE = 1e-2, 5e-2
 
 
 def spconv_layer(voxels, weight):
@@ -37,15 +37,16 @@ def by_gathering(voxels):
     )
 
 
-def agrees_with(peer):
+def agrees_with(peer, tolerance=None):
     """On several threads, spconv's CPU build gets a few rows wrong: compare with it on one."""
 
-    def check(ours, _):
-        threads = torch.get_num_threads()
-        torch.set_num_threads(1)
-        theirs = peer()
-        torch.set_num_threads(threads)
-        same_tensors([ours], [theirs], 1e-3 if ours.is_cpu else TF32_TOLERANCE)
+    def check(ours, threaded):
+        with harness.threads(1):
+            theirs = peer()
+        usual = 1e-3 if ours.is_cpu else TF32_TOLERANCE
+        same_tensors([ours.float()], [theirs], tolerance or usual)
+        if (threaded - theirs).abs().max() > usual * theirs.abs().max():
+            return "spconv is timed where its threads get some rows wrong"
 
     return check
 
@@ -59,16 +60,8 @@ def convolution_rows(voxels, width, with_gradients):
     title = f"Sparse convolution, {len(voxels):,} voxels, C = {width}"
     layer = cache(partial(spconv_layer, voxels, weight))
     forward, peer = torch.no_grad()(lambda: ours(x, weight)), torch.no_grad()(lambda: layer()[0](x))
-    yield Row(title, forward, {"spconv": peer}, agrees_with(peer))
-    if not with_gradients:
-        return
-    if x.is_cpu:
-        out = ours(x, weight)
-        backward = partial(
-            torch.autograd.grad, out, (x, weight), torch.randn_like(out), retain_graph=True
-        )
-        yield Row(title, forward, {"our backward": backward}, None)
-    if not x.is_cpu or harness.QUICK:
+    yield Row(title, forward, {"spconv": peer}, agrees_with(peer), "forward")
+    if with_gradients and (not x.is_cpu or harness.QUICK):  # spconv has no backward on a CPU
         in_spconv = cache(lambda: with_backward(lambda x, _: layer()[0](x), x, layer()[1]))
         peers = {
             "spconv": lambda: in_spconv()(),
@@ -76,22 +69,25 @@ def convolution_rows(voxels, width, with_gradients):
         }
         for name, peer in peers.items():  # spconv lays out its weight's gradient differently
             yield Row(
-                f"{title}, with gradients",
+                title,
                 with_backward(ours, x, weight),
                 {name: peer},
                 lambda ours, theirs: same_tensors(ours[:2], theirs[:2], TF32_TOLERANCE),
+                BOTH_WAYS,
             )
 
 
-def rows(mesh):
+def rows(scene):
+    mesh = scene.mesh
     cells = ((mesh.vertices - mesh.vertices.amin(0)) / 0.02).int()
     voxels = finest = ops.voxelise(cells).voxels
     for level, width in enumerate(WIDTHS):
-        yield from convolution_rows(finest, width, with_gradients=True)
-        if level:
+        if level % 2 == 0:
+            yield from convolution_rows(finest, width, with_gradients=True)
+        if level in (2, 4):
             yield from convolution_rows(voxels, width, with_gradients=False)
         voxels = voxels.coarser
-    yield unet_row(cells)
+    yield from unet_rows(cells)
 
 
 def spconv_unet(unet, level=0):
@@ -128,7 +124,7 @@ def spconv_unet(unet, level=0):
     return lambda x: reduce(lambda x, step: step(x), steps, x)
 
 
-def unet_row(cells):
+def unet_rows(cells):
     voxels, unet = ops.voxelise(cells).voxels, SparseUNet(WIDTHS).to(cells.device).eval()
     x, theirs = (
         torch.randn(len(voxels), WIDTHS[0], device=cells.device),
@@ -146,4 +142,12 @@ def unet_row(cells):
         ).features
 
     ours = torch.no_grad()(lambda: unet(x, ops.voxelise(cells).voxels))
-    return Row("SSTNet's U-Net, with its neighbour maps", ours, {"spconv": peer}, agrees_with(peer))
+    note = "forward, with its neighbour maps"
+    yield Row("SSTNet's U-Net", ours, {"spconv": peer}, agrees_with(peer), note)
+    yield Row(
+        "SSTNet's U-Net in bfloat16",
+        torch.autocast(cells.device.type, torch.bfloat16)(ours),
+        {"spconv": peer},
+        agrees_with(peer, BFLOAT16_TOLERANCE),
+        f"{note}; spconv stays in float32",
+    )
