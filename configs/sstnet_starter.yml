@@ -3,7 +3,6 @@
 dataset:
   name: GeneratedRooms
   furniture: /usr/share/sweethome3d/furniture
-  room_seed: 1
   train_rooms: 800
   val_rooms: 6
   test_rooms: 20

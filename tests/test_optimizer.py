@@ -10,12 +10,14 @@ from o3d_picasso.training.optimizer import rate_factor
 from o3d_picasso.training.settings import TrainingSettings
 
 
-@pytest.mark.parametrize("shape", [(32, 200), (96, 24)])
-def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
-    u, _, v = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    values = u.T @ orthogonalised(u * torch.linspace(0.2, 5, min(shape)) @ v) @ v.T
-    assert 0.65 < values.diagonal().min() <= values.diagonal().max() < 1.25
-    assert (values - values.diagonal().diag()).abs().max() < 1e-2
+def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values():
+    shapes = (32, 200), (96, 24), (50, 32), (24, 24)
+    parts = [torch.linalg.svd(torch.randn(shape), full_matrices=False) for shape in shapes]
+    matrices = [u * torch.linspace(0.2, 5, len(v)) @ v * len(u) for u, _, v in parts]
+    for (u, _, v), matrix in zip(parts, orthogonalised(matrices), strict=True):
+        values = u.T @ matrix @ v.T
+        assert 0.65 < values.diagonal().min() <= values.diagonal().max() < 1.25
+        assert (values - values.diagonal().diag()).abs().max() < 1e-2
 
 
 def test_muon_agrees_with_pytorchs_and_continues_exactly():

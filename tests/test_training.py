@@ -151,6 +151,22 @@ def test_the_seed_decides_the_weights_and_the_workers_do_not(scans, config):
     assert not all(torch.equal(a[key], c[key]) for key in a)
 
 
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+@pytest.mark.parametrize("config", MODELS)
+@pytest.mark.parametrize("name", ["cuda"])
+def test_a_gpu_trains_twice_to_the_same_weights(scans, name, config, precision):
+    options = f"device={name}", f"precision={precision}", "max_epoch=6", "optimizer=muon"
+    options = [f"--pipeline.{each}" for each in (*options, "batch_size=2")]
+    a, b = (
+        trained(scans, config, *options, f"--pipeline.num_workers={workers}", logs=f"{workers}")
+        for workers in (0, 2)
+    )
+    assert a.device.type == name
+    assert_same(weights_of(a), weights_of(b))
+    assert a.test()["miou"] == b.test()["miou"]
+
+
 @pytest.mark.parametrize("config", MODELS)
 def test_a_scan_that_gives_nan_is_named_and_never_reaches_the_weights(
     scans, config, monkeypatch, capsys

@@ -34,7 +34,7 @@ for name in ${@:-check tests benchmarks}; do
   case $name in
     check) stage check 110 "$python" -c "import sys, torch; from o3d_picasso.cli.check import check
 sys.exit(check(torch.device('$device')))" ;;
-    tests) stage tests 190 "$python" "${pytest[@]}" "${operators[@]}" tests/test_{picassonet,sstnet}.py ;;
+    tests) stage tests 190 "$python" "${pytest[@]}" "${operators[@]}" tests/test_{picassonet,sstnet,training}.py ;;
     # The benchmarks get whatever time is left.
     benchmarks) stage benchmarks $((465 - SECONDS / ${SLOWER:-1})) \
       "$python" -m benchmarks --device "$device" --quick ;;

@@ -14,7 +14,7 @@ try:
 except ImportError as error:
     raise ImportError(f'CUDA tensors need CuPy: pip install "{cupy_requirement()}"') from error
 
-from cupy_kernels.runtime.cuda_source import ENTRY, cuda_source
+from cupy_kernels.runtime.cuda_source import cuda_source, entry_of
 
 BLOCK = 128  # threads
 
@@ -34,7 +34,7 @@ def options(kernel: Kernel) -> tuple[str, ...]:
 
 
 def build(kernel: Kernel, signature: Signature, device: torch.device) -> Build:
-    raw = cupy.RawKernel(cuda_source(kernel, signature), ENTRY, options(kernel))
+    raw = cupy.RawKernel(cuda_source(kernel, signature), entry_of(kernel), options(kernel))
     per_block, index, channel_blocks = BLOCK // kernel.threads, device.index, 1
     if kernel.by_channel:
         widths = [spec.width or 1 for spec in signature if isinstance(spec, ArraySpec)]

@@ -15,7 +15,6 @@ from cupy_kernels.runtime.language import LANES
 from cupy_kernels.runtime.launch import CudaFunction, Kernel
 from cupy_kernels.runtime.signature import ArraySpec, Signature, bind
 
-ENTRY = "entry"
 MODE = "numpy"  # literals and promotions as in Numba
 INT64 = _cuda_types.Scalar(np.int64)
 INTEGERS: tuple[str, ...] = ("len", "width", "float_bits", "atomic_min", "equal_bits", "less_bits")
@@ -71,6 +70,11 @@ def _device_function(body: Callable[..., Any]) -> Any:
     return _interface._JitRawKernel(bind(body, Primitive, _device_function), MODE, True)
 
 
+def entry_of(kernel: Kernel) -> str:
+    """The name that profilers and sanitizers show."""
+    return f"picasso_{kernel.name}"
+
+
 def cuda_source(kernel: Kernel, signature: Signature) -> str:
     """A translation unit without includes, whose entry takes the count and the launcher's words."""
     words = count()
@@ -92,7 +96,7 @@ def cuda_source(kernel: Kernel, signature: Signature) -> str:
 namespace body {{
 {code}
 }}
-extern "C" __global__ void {ENTRY}(long long count{parameters}) {{
+extern "C" __global__ void {entry_of(kernel)}(long long count{parameters}) {{
   long long item = ((long long)blockIdx.x * blockDim.x + threadIdx.x) / {kernel.threads};
   if (item < count) body::{name}({", ".join(arguments)});
 }}

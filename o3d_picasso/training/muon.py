@@ -3,7 +3,7 @@
 PyTorch's own takes only 2-D weights, and works in bfloat16, which most processors emulate.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -31,32 +31,47 @@ class Muon(torch.optim.AdamW):
     def step(self) -> None:  # type: ignore[override]
         """Leaves the matrices without gradients, which is how AdamW knows to skip them."""
         group = self.param_groups[1]
-        for weight in (each for each in group["params"] if each.grad is not None):
-            state = self.state[weight]
-            if not state:
-                state.update(step=weight.new_zeros(()), momentum=torch.zeros_like(weight))
-            state["momentum"].lerp_(weight.grad, 1 - MOMENTUM)
-            update = orthogonalised(weight.grad.lerp(state["momentum"], MOMENTUM).flatten(0, -2))
-            size = group["lr"] * ADAMW_RMS * max(update.shape) ** 0.5
-            weight.mul_(1 - group["lr"] * group["weight_decay"])
-            weight.sub_(update.reshape(weight.shape), alpha=size)
-            weight.grad = None
+        if weights := [each for each in group["params"] if each.grad is not None]:
+            for weight in (each for each in weights if not self.state[each]):
+                self.state[weight].update(
+                    step=weight.new_zeros(()), momentum=torch.zeros_like(weight)
+                )
+            gradients: Any = [weight.grad for weight in weights]
+            momenta = [self.state[weight]["momentum"] for weight in weights]
+            torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+            torch._foreach_lerp_(gradients, momenta, MOMENTUM)
+            updates = orthogonalised([each.flatten(0, -2) for each in gradients])
+            torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            for weight, update in zip(weights, updates, strict=True):
+                size = group["lr"] * ADAMW_RMS * max(update.shape) ** 0.5
+                weight.sub_(update.view_as(weight), alpha=size)
+                weight.grad = None
         super().step()
 
 
-def orthogonalised(matrix: Float[Tensor, "A B"]) -> Float[Tensor, "A B"]:
-    """`matrix` with its singular values moved near to 1.
+def orthogonalised(matrices: Sequence[Float[Tensor, "_ _"]]) -> list[Float[Tensor, "_ _"]]:
+    """Each matrix with its singular values moved near to 1.
 
-    The iteration runs on the small Gram matrix, so only two products touch the long side.
+    The iteration runs on the Gram matrices of the short sides, and on all of one size at once.
     """
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
+    grams = [m @ m.T if len(m) < m.shape[1] else m.T @ m for m in matrices]
+    roots = {
+        size: iter(_inverse_roots(torch.stack([gram for gram in grams if len(gram) == size])))
+        for size in {*map(len, grams)}
+    }
+    return [
+        next(roots[len(m)]) @ m if len(m) < m.shape[1] else m @ next(roots[m.shape[1]]).T
+        for m in matrices
+    ]
+
+
+def _inverse_roots(gram: Float[Tensor, "B N N"]) -> Float[Tensor, "B N N"]:
+    """Roughly, by the Newton-Schulz iteration."""
     a, b, c = NEWTON_SCHULZ
-    gram = matrix @ matrix.T
-    squared_norm = gram.trace() + 1e-20
-    gram, product = gram / squared_norm, torch.diag(torch.ones_like(gram[0]))
+    squared_norm = gram.diagonal(0, 1, 2).sum(1)[:, None, None] + 1e-20
+    gram, product = gram / squared_norm, torch.diag_embed(torch.ones_like(gram[:, 0]))
     for _ in range(ITERATIONS):
-        factor = torch.addmm(gram, gram, gram, beta=b, alpha=c)
-        factor.diagonal().add_(a)
-        product, gram = factor @ product, factor @ gram @ factor
-    return (product / squared_norm.sqrt()) @ matrix
+        factor = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+        factor.diagonal(0, 1, 2).add_(a)
+        product, gram = factor.bmm(product), factor.bmm(gram).bmm(factor)
+    return product / squared_norm.sqrt()

@@ -5,6 +5,8 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
+
 from o3d_picasso.data import cache
 from o3d_picasso.data.datasets import ScanDataset
 from o3d_picasso.data.loader import in_workers, workers_for
@@ -12,6 +14,8 @@ from o3d_picasso.data.summary import Summary
 from o3d_picasso.errors import InputError
 from o3d_picasso.models import Preparer
 from o3d_picasso.training.display import progress_bar
+
+FETCHING = 0.01  # the work of fetching a scan from the cache, against that of preparing it
 
 
 class PreparedSplit:
@@ -50,17 +54,22 @@ class PreparedSplit:
 
     def fill(self, title: str, parallel: bool, start: float = 0.0) -> "PreparedSplit":
         """Processes that share a cache do not repeat each other's work if each has its own `start`."""
-        order = [(index + int(start * len(self))) % len(self) for index in range(len(self))]
+        order = np.roll(np.arange(len(self)), -int(start * len(self))).tolist()
         with progress_bar() as bar, closing(self._work(order, parallel)) as work:
-            found = dict(zip(order, bar.track(work, len(self), description=title), strict=True))
+            found = dict(bar.track(work, len(self), description=title))
         self.summaries = [found[index] for index in range(len(self))]
         return self
 
-    def _work(self, order: list[int], parallel: bool) -> Generator[Summary]:
+    def _work(self, order: list[int], parallel: bool) -> Generator[tuple[int, Summary]]:
+        effort = sum(FETCHING if entry.exists() else 1 for entry in self.entries)
+        workers = workers_for(int(effort)) if parallel else 0
+        # Workers take turns. Each gets a run of neighbours, which may be scans of the same room.
+        run = -(-len(order) // max(workers, 1))
+        rest = [index for turn in range(run) for index in order[1 + turn :: run]]
         # The first scan compiles the kernels, here and so only once.
-        yield from in_workers(self, order[:1], 0)
-        absent = sum(not entry.exists() for entry in self.entries)
-        yield from in_workers(self, order[1:], workers_for(absent) if parallel else 0)
+        for part, count in (order[:1], 0), (rest, workers):
+            with closing(in_workers(self, part, count)) as summaries:
+                yield from zip(part, summaries, strict=True)
 
     @property
     def digest(self) -> str:
