@@ -6,8 +6,20 @@ multiplications. Where fewer are left, the last is repeated, and stores the same
 """
 
 from cupy_kernels.common import clear_rows, share
-from cupy_kernels.runtime.language import Array, Lanes, Scalar, helper, load, store, width
-from cupy_kernels.runtime.launch import row_kernel
+from cupy_kernels.runtime.language import (
+    LANES,
+    Array,
+    Lanes,
+    Scalar,
+    dot_add,
+    helper,
+    i32,
+    load,
+    prefetch,
+    store,
+    width,
+)
+from cupy_kernels.runtime.launch import item_kernel, row_kernel
 
 PAIRS_IN_CACHE = 32
 
@@ -44,6 +56,20 @@ def pick_six(
     return a, b, c, d, e, f
 
 
+@item_kernel
+def pair_channels(item: int, blocks: int, channels: int, weight: Array, out: Array) -> None:
+    """Lays out one block and offset for `sparse_conv`, with two input channels in each row.
+
+    `weight` has a row for each offset, input channel and block.
+    """
+    offsets = len(weight) // (blocks * channels)
+    block, k = item // offsets, item % offsets
+    for c in range(0, channels, 2):
+        first, row = (k * channels + c) * blocks + block, (item * channels + c) >> 1
+        for d in range(width(weight)):
+            out[row, d] = i32(weight[first, d]) & 0xFFFF | i32(weight[first + blocks, d]) << 16
+
+
 @row_kernel
 def sparse_conv(
     item: int,
@@ -59,11 +85,14 @@ def sparse_conv(
 ) -> None:
     """One tile of voxels and one block. `weight` has a row for each block, offset and input channel.
 
-    Sums begin at `start`, which has the rows of every voxel, or of one for all.
+    Sums begin at `start`, which has the rows of every voxel, or of one for all. `x` and
+    `weight` hold float32, or two channels of bfloat16 in each int32.
     """
     tile, block = item // blocks, item % blocks
     stride = blocks if len(start) > blocks else 0
-    for row in range(tile * width(inputs), min((tile + 1) * width(inputs), len(out) // blocks)):
+    rows, coming = len(out) // blocks, (tile + 1) * width(inputs)
+    fetched = min(coming + width(inputs), rows)
+    for row in range(tile * width(inputs), min(coming, rows)):
         store(out, row * blocks + block, 0, load(start, row * stride + block, 0))
     for k in range(offsets):
         pairs, first = tile * offsets + k, (block * offsets + k) * width(x)
@@ -72,10 +101,17 @@ def sparse_conv(
             i0, i1, i2, i3, i4, i5 = pick_six(inputs, pairs, p, last, 1, 0)
             o0, o1, o2, o3, o4, o5 = pick_six(outputs, pairs, p, last, blocks, block)
             s0, s1, s2, s3, s4, s5 = load_six(out, o0, o1, o2, o3, o4, o5)
+            for row in range(coming, min(coming + 2, fetched)):  # spreads out the next tile's loads
+                prefetch(out, row * blocks + block, 0)
+                prefetch(start, row * stride + block, 0)
+                for c in range(block * LANES, width(x), blocks * LANES):
+                    prefetch(x, min(row, len(x) - 1), c)
+            coming += 2
             for c in range(width(x)):
                 w = load(weight, first + c, 0)
-                s0, s1, s2 = s0 + x[i0, c] * w, s1 + x[i1, c] * w, s2 + x[i2, c] * w
-                s3, s4, s5 = s3 + x[i3, c] * w, s4 + x[i4, c] * w, s5 + x[i5, c] * w
+                s0, s1 = dot_add(s0, x[i0, c], w), dot_add(s1, x[i1, c], w)
+                s2, s3 = dot_add(s2, x[i2, c], w), dot_add(s3, x[i3, c], w)
+                s4, s5 = dot_add(s4, x[i4, c], w), dot_add(s5, x[i5, c], w)
             store(out, o0, 0, s0)
             store(out, o1, 0, s1)
             store(out, o2, 0, s2)

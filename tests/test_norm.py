@@ -68,6 +68,18 @@ def test_a_large_mean_does_not_swamp_the_variance_and_nan_is_not_hidden():
         assert Norm(3, 1e-8).eval()(x, relu)[7].isnan().tolist() == [False, True, False]
 
 
+@pytest.mark.parametrize("channels", [37, 64])
+def test_bfloat16_results_are_rounded_as_pytorch_rounds_them(channels):
+    layer, x = Norm(channels, 1e-30).eval(), torch.randn(50, channels)
+    x[0, :4] = torch.tensor([1 + 2**-8, 1 + 3 * 2**-8, torch.inf, 3.4e38])  # two ties come first
+    x[1, 0] = torch.tensor(-1, dtype=torch.int32).view(torch.float32)  # a NaN that would carry
+    half, full = layer(x.requires_grad_(), dtype=torch.bfloat16), layer(x).bfloat16()
+    torch.testing.assert_close(half, full, rtol=0, atol=0, equal_nan=True)
+    upstream = torch.randn_like(half)
+    ours, theirs = (torch.autograd.grad(out, x, upstream)[0][2:] for out in (half, full))
+    assert torch.equal(ours, theirs)
+
+
 def test_only_scratch_is_overwritten():
     x = torch.randn(9, 32)
     with torch.no_grad():

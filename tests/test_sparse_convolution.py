@@ -7,7 +7,9 @@ from torch.nn.functional import conv3d, conv_transpose3d
 
 from cupy_kernels import sparse_convolution as kernels
 from cupy_kernels import voxels as voxel_kernels
+from cupy_kernels.runtime import cpu_lanes
 from o3d_picasso import ops
+from o3d_picasso.nn.sparse_unet import SparseUNet
 from o3d_picasso.ops import tensor_core_conv
 
 SIDE = 10
@@ -81,6 +83,58 @@ def test_the_portable_kernels_at_either_block_width(device, capability, monkeypa
     monkeypatch.setattr(tensor_core_conv, "is_usable", lambda x: False)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     test_submanifold_conv_matches_conv3d(device, 7, 40, 100)
+
+
+needs_bfloat16 = pytest.mark.skipif(not cpu_lanes.has_bfloat16(), reason="needs AVX-512 BF16")
+
+
+@proves(kernels.pair_channels)
+def test_channels_are_paired(device):
+    weight = torch.randint(-(2**15), 2**15, (3, 4, 2, 16), dtype=torch.int16)
+    out = torch.empty(2 * 3 * 2, 16, dtype=torch.int32, device=device)
+    kernels.pair_channels(2 * 3, 2, 4, weight.view(-1, 16).to(device), out)
+    expected = weight.unflatten(1, (2, 2)).permute(3, 0, 1, 4, 2)
+    assert out.cpu().view(torch.int16).flatten().tolist() == expected.flatten().tolist()
+
+
+@needs_bfloat16
+@pytest.mark.parametrize(("inputs", "outputs"), [(6, 32), (32, 48), (7, 40)])
+def test_a_cpu_under_autocast_rounds_the_factors_and_not_the_sums(inputs, outputs):
+    voxels = occupied(900, "cpu")
+    twin = dense_twin(
+        lambda x, w: conv3d(x, w.permute(4, 3, 0, 1, 2), padding=1), voxels, voxels, SIDE
+    )
+    x, weight = torch.randn(len(voxels), inputs), torch.randn(3, 3, 3, inputs, outputs)
+    mixed = torch.autocast("cpu", torch.bfloat16)(lambda x, w: ops.submanifold_conv(x, w, voxels))
+    weight = weight.bfloat16().float()
+    expected = twin(x.bfloat16().double(), weight.double()).float()
+    torch.testing.assert_close(mixed(x, weight), expected, rtol=0, atol=1e-4)
+    assert_matches_twin(mixed, twin, x, weight, tolerance=1e-2)
+
+
+@needs_bfloat16
+@pytest.mark.parametrize("training", [False, True])
+def test_a_unet_under_autocast_stays_close(training):
+    voxels, unet = occupied(900, "cpu"), SparseUNet([32, 32], 1).train(training)
+    x = torch.randn(len(voxels), 32)
+    with torch.set_grad_enabled(training):
+        full = unet(x, voxels)
+        with torch.autocast("cpu", torch.bfloat16):
+            mixed = unet(x, voxels)
+    assert 0 < (full - mixed).norm() < 0.02 * full.norm()
+    if training:
+        first = unet.encoder[0].inner.weight
+        a, b = (torch.autograd.grad(out.square().sum(), first)[0] for out in (full, mixed))
+        assert (a - b).norm() < 0.1 * a.norm()
+
+
+def test_a_cpu_without_the_instruction_ignores_autocast(monkeypatch):
+    monkeypatch.setattr(cpu_lanes, "has_bfloat16", lambda: False)
+    voxels = occupied(100, "cpu")
+    x, weight = torch.randn(len(voxels), 6), torch.randn(3, 3, 3, 6, 32)
+    with torch.autocast("cpu", torch.bfloat16):
+        mixed = ops.submanifold_conv(x, weight, voxels)
+    assert torch.equal(mixed, ops.submanifold_conv(x, weight, voxels))
 
 
 def test_weight_gradients_add_up_over_many_parts():

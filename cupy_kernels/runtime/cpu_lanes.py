@@ -3,12 +3,13 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from cupy_kernels.runtime.cpu_types import I64, ArrayType, address
@@ -16,6 +17,12 @@ from cupy_kernels.runtime.language import LANES
 
 I32 = ir.IntType(32)
 REGISTER = 16 if binding.get_host_cpu_features().get("avx512f") else 8  # floats
+
+
+@cache
+def has_bfloat16() -> bool:
+    """Whether Numba may use the instruction that multiplies and adds pairs of bfloat16."""
+    return "+avx512bf16" in cpu_target.target_context.codegen().magic_tuple()[2]
 
 
 class VectorType(types.Type):
@@ -57,7 +64,8 @@ def lanes_among(*kinds: Any) -> VectorType | None:
 
 
 def lanes_of(array: ArrayType) -> VectorType:
-    return VectorType(array.element, min(LANES, -(-(array.width or 1) // 8) * 8))
+    element = types.float32 if array.half else array.element
+    return VectorType(element, min(LANES, -(-(array.width or 1) // 8) * 8))
 
 
 class Call:

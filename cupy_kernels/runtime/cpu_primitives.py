@@ -54,6 +54,31 @@ def _fma(call: Call) -> Any:
     return call.intrinsic("fma.f32", operands[0].type, *operands)
 
 
+class Bfloat(ir.Type):
+    """LLVM has this type, but llvmlite has no class for it."""
+
+    def _to_string(self) -> str:
+        return "bfloat"
+
+
+BFLOAT = Bfloat()
+
+
+@primitive("dot_add", lambda total, a, b: VectorType(types.float32, min(total.count, b.count)))
+def _dot_add(call: Call) -> Any:
+    builder, factors = call.builder, VectorType(call.kinds[2].element, call.result.count)
+    total, a, b = call.lanes(0, call.result), call.lanes(1, factors), call.lanes(2, factors)
+    if factors.element == types.float32:
+        return call.intrinsic(f"fmuladd.v{factors.count}f32", total.type, a, b, total)
+
+    def in_one_instruction(total: Any, *words: Any) -> Any:
+        size = total.type.count
+        pairs = (builder.bitcast(each, ir.VectorType(BFLOAT, 2 * size)) for each in words)
+        return call.intrinsic(f"x86.avx512bf16.dpbf16ps.{32 * size}", total.type, total, *pairs)
+
+    return call.by_register(in_one_instruction, total, a, b)
+
+
 @primitive("count_bits", lambda x: types.int64)
 def _count_bits(call: Call) -> Any:
     return call.builder.ctpop(call.cast(0, types.int64))
@@ -125,11 +150,28 @@ def _widths(narrow: ArrayType, wide: ArrayType) -> tuple[int, int]:
     return wide.width, wide.width // narrow.width
 
 
+def _from_bfloat16(builder: Any, halves: Any) -> Any:
+    words, floats = (ir.VectorType(kind, halves.type.count) for kind in (I32, ir.FloatType()))
+    return builder.bitcast(builder.shl(builder.zext(halves, words), words(16)), floats)
+
+
+def _to_bfloat16(builder: Any, floats: Any) -> Any:
+    """Ties go to even, as in PyTorch. LLVM's own conversion may call a missing library."""
+    words, halves = (ir.VectorType(kind, floats.type.count) for kind in (I32, ir.IntType(16)))
+    bits = builder.bitcast(floats, words)
+    odd = builder.and_(builder.lshr(bits, words(16)), words(1))
+    rounded = builder.lshr(builder.add(builder.add(bits, words(0x7FFF)), odd), words(16))
+    is_nan = builder.fcmp_unordered("uno", floats, floats)
+    return builder.trunc(builder.select(is_nan, words(0x7FC0), rounded), halves)
+
+
 def _load(call: Call) -> Any:
     row_width, repeats = _widths(call.kinds[0], call.kinds[3 if len(call.kinds) == 4 else 0])
 
     def emit(live: int) -> Any:
-        values = call.builder.load(call.pointer(live // repeats, repeats), align=4)
+        values = call.builder.load(call.pointer(live // repeats, repeats), align=2)
+        if call.kinds[0].half:
+            values = _from_bfloat16(call.builder, values)
         return call.shuffle(
             values, [min(lane, live) // repeats for lane in range(call.result.count)]
         )
@@ -139,15 +181,17 @@ def _load(call: Call) -> Any:
 
 def _store(call: Call) -> None:
     row_width, repeats = _widths(call.kinds[0], call.kinds[3 if len(call.kinds) == 5 else 0])
-    assert call.kinds[-1].element == call.kinds[0].element, "lanes keep their precision"
+    assert call.kinds[-1].element == lanes_of(call.kinds[0]).element, "lanes keep their precision"
     value = call.shuffle(call.values[-1], range(LANES))
     while value.type.count * repeats > LANES:
         size = value.type.count
         value = call.builder.fadd(*(call.shuffle(value, range(odd, size, 2)) for odd in (0, 1)))
 
     def emit(live: int) -> None:
-        size = live // repeats
-        call.builder.store(call.shuffle(value, range(size)), call.pointer(size, repeats), align=4)
+        values = call.shuffle(value, range(live // repeats))
+        if call.kinds[0].half:
+            values = _to_bfloat16(call.builder, values)
+        call.builder.store(values, call.pointer(live // repeats, repeats), align=2)
 
     call.by_live_lanes(row_width, emit)
 

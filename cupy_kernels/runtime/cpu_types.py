@@ -20,7 +20,8 @@ I64 = ir.IntType(64)
 
 class ArrayType(types.Type):
     def __init__(self, spec: ArraySpec) -> None:
-        self.element = from_dtype(dtype(spec.dtype))
+        self.half = spec.dtype == "bfloat16"  # which only `load` and `store` convert
+        self.element = types.uint16 if self.half else from_dtype(dtype(spec.dtype))
         self.width = spec.width
         super().__init__(f"KernelArray({spec.dtype}, {spec.width})")
 

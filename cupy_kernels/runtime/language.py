@@ -54,6 +54,15 @@ def fma(a: Scalar, b: Scalar, c: Scalar) -> Scalar:
 
 
 @primitive
+def dot_add(total: Lanes, a: Scalar, b: Lanes) -> Lanes:
+    """`total + a * b` in float32.
+
+    On a CPU that `has_bfloat16`, `a` and `b` may be int32 that hold two bfloat16 each. Both
+    products are then added, in one instruction.
+    """
+
+
+@primitive
 def count_bits(x: Scalar) -> Scalar:
     """How many bits of an int64 are set."""
 
@@ -100,7 +109,7 @@ def channel_blocks(array: Array) -> Any:
 def load(array: Array, row: Scalar, column: Scalar) -> Lanes:
     """The values from `column`, a multiple of LANES, on. Lanes past the row's end get zero.
 
-    On a GPU an array may hold half precision, which is loaded and stored as float32 lanes.
+    An array may hold bfloat16, or on a GPU float16, which is loaded and stored as float32 lanes.
     """
 
 

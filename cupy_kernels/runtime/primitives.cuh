@@ -69,6 +69,7 @@ template <class T> __device__ T abs(T x) { return x < 0 ? -x : x; }
 __device__ inline float sqrt(float x) { return ::sqrtf(x); }
 __device__ inline double sqrt(double x) { return ::sqrt(x); }
 __device__ inline float fma(float a, float b, float c) { return ::fmaf(a, b, c); }
+__device__ inline float dot_add(float total, float a, float b) { return total + a * b; }
 __device__ inline long long count_bits(long long x) { return __popcll(x); }
 __device__ inline long long lane_bits(bool x) { return __ballot_sync(0xffffffff, x); }
 __device__ inline long long float_bits(float x) { return __float_as_int(x); }

@@ -21,9 +21,13 @@ class Norm(nn.BatchNorm1d):
         super().__init__(width, eps, affine=affine)
 
     def forward(
-        self, x: Float[Tensor, "N C"], relu: Rectifier = "none", scratch: bool = False
+        self,
+        x: Float[Tensor, "N C"],
+        relu: Rectifier = "none",
+        scratch: bool = False,
+        dtype: torch.dtype | None = None,
     ) -> Float[Tensor, "N C"]:
-        """`relu` and `scratch` are as in `ops.batch_norm`."""
+        """`relu`, `scratch` and `dtype` are as in `ops.batch_norm`."""
         mean, variance, count = self.running_mean, self.running_var, self.num_batches_tracked
         assert mean is not None and variance is not None and count is not None
         momentum = self.momentum if self.training else None
@@ -35,7 +39,7 @@ class Norm(nn.BatchNorm1d):
             else (torch.ones_like(mean), torch.zeros_like(mean))
         )
         return ops.batch_norm(
-            x, *affine, Statistics(mean, variance, momentum, self.eps), relu, scratch
+            x, *affine, Statistics(mean, variance, momentum, self.eps), relu, scratch, dtype
         )
 
 
@@ -50,16 +54,22 @@ class NormReLU(nn.Sequential):
     def __init__(self, width: int, eps: float = 1e-4) -> None:
         super().__init__(Norm(width, eps), nn.ReLU())
 
-    def forward(self, x: Float[Tensor, "N C"]) -> Float[Tensor, "N C"]:
+    def forward(
+        self, x: Float[Tensor, "N C"], scratch: bool = False, dtype: torch.dtype | None = None
+    ) -> Float[Tensor, "N C"]:
         """Normalises over all the rows.
 
         Args:
             x: [N, C]
+            scratch: Allows `x` to be overwritten, when gradients are off.
+            dtype: The result's. By default as for `ops.batch_norm`.
 
         Returns:
             [N, C]
         """
-        return self[0](x, "after") if isinstance(self[0], Norm) else super().forward(x)
+        if isinstance(self[0], Norm):
+            return self[0](x, "after", scratch, dtype)
+        return super().forward(x).to(dtype)
 
 
 class Standardise(nn.Module):

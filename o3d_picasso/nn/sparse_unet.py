@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from o3d_picasso import ops
 from o3d_picasso.nn.layers import NormReLU
+from o3d_picasso.ops.sparse_convolution import precision_of
 
 
 class SparseConv(nn.Module):
@@ -54,10 +55,15 @@ class PreActivated(SparseConv):
         self.activate = NormReLU(inputs)
 
     def forward(
-        self, x: Float[Tensor, "V C"], voxels: ops.Voxels, **start: Float[Tensor, "W D"]
+        self,
+        x: Float[Tensor, "V C"],
+        voxels: ops.Voxels,
+        scratch: bool = False,
+        **start: Float[Tensor, "W D"],
     ) -> Float[Tensor, "W D"]:
+        """`scratch` allows `x` to be overwritten, when gradients are off."""
         if x.is_cpu:  # the ReLU is free within the norm here, and within the convolution on a GPU
-            return super().forward(self.activate(x), voxels, **start)
+            return super().forward(self.activate(x, scratch, precision_of(x)), voxels, **start)
         return self.convolve(self.activate[0](x), self.weight, voxels, **start, relu=True)
 
 
@@ -69,7 +75,7 @@ class Residual(nn.Module):
 
     def forward(self, x: Float[Tensor, "V C"], voxels: ops.Voxels) -> Float[Tensor, "V D"]:
         skipped = x if self.skip is None else ops.linear([x], self.skip.weight)
-        return self.outer(self.inner(x, voxels), voxels, start=skipped)
+        return self.outer(self.inner(x, voxels), voxels, scratch=True, start=skipped)
 
 
 class SparseUNet(nn.Module):

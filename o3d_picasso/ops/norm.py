@@ -33,6 +33,7 @@ def batch_norm(
     statistics: Statistics,
     relu: Rectifier = "none",
     scratch: bool = False,
+    dtype: torch.dtype | None = None,
 ) -> Float[Tensor, "N C"]:
     """Batch normalisation with an optional ReLU, which a CPU does in the same pass.
 
@@ -47,6 +48,8 @@ def batch_norm(
             None, or with fewer than two rows, the running ones are used.
         relu: Whether a ReLU comes "before" the norm, "after" it, or there is "none".
         scratch: Allows `x` to be overwritten, when gradients are off.
+        dtype: The result's, which a CPU converts to bfloat16 in the same pass. By default that of
+            `x`, or on a CPU float32.
 
     Returns:
         [N, C]
@@ -61,15 +64,23 @@ def batch_norm(
         check_shape(name, vector, len(weight))
     if len(x) < 2:
         statistics = statistics._replace(momentum=None)
+    dtype = dtype or x.dtype
     if not x.is_cpu:
-        return _by_pytorch(x, weight, bias, statistics, relu)
+        return _by_pytorch(x, weight, bias, statistics, relu, dtype)
+    stored = torch.bfloat16 if dtype == torch.bfloat16 else x.dtype
     if torch.is_grad_enabled():
-        return _BatchNorm.apply(x, weight, bias, statistics, relu)
-    return _normalise(x, weight, bias, statistics, relu, x if scratch else empty(x, *x.shape))[0]
+        return _BatchNorm.apply(x, weight, bias, statistics, relu, stored).to(dtype)
+    out = x if scratch and stored == x.dtype else empty(x, *x.shape, dtype=stored)
+    return _normalise(x, weight, bias, statistics, relu, out)[0].to(dtype)
 
 
 def _by_pytorch(
-    x: Tensor, weight: Tensor, bias: Tensor, statistics: Statistics, relu: Rectifier
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    statistics: Statistics,
+    relu: Rectifier,
+    dtype: torch.dtype,
 ) -> Tensor:
     """On a GPU, PyTorch's own norm is repeatable, and costs the host less than our six launches."""
     mean, variance, momentum, eps = statistics
@@ -77,7 +88,7 @@ def _by_pytorch(
     x = functional.batch_norm(
         x, mean, variance, weight, bias, momentum is not None, momentum or 0, eps
     )
-    return x.relu_() if relu == "after" else x
+    return (x.relu_() if relu == "after" else x).to(dtype)
 
 
 def _blocks(x: Float[Tensor, "N C"]) -> Float[Tensor, "rows block"]:
@@ -109,9 +120,16 @@ def _normalise(
 class _BatchNorm(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, weight: Tensor, bias: Tensor, statistics: Statistics, relu: Rectifier
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        statistics: Statistics,
+        relu: Rectifier,
+        dtype: torch.dtype,
     ) -> Tensor:
-        out, ctx.table = _normalise(x, weight, bias, statistics, relu, empty(x, *x.shape))
+        out = empty(x, *x.shape, dtype=dtype)
+        out, ctx.table = _normalise(x, weight, bias, statistics, relu, out)
         ctx.save_for_backward(x)
         ctx.relu = relu == "before", relu == "after"
         ctx.per_row = 0.0 if statistics.momentum is None else 1 / len(x)
@@ -129,4 +147,4 @@ class _BatchNorm(torch.autograd.Function):
             len(dbias), partial.view(-1), ctx.per_row, table.view(-1), dweight, dbias
         )
         kernels.norm_backward(-(-len(x) // kernels.RUN), *inputs, _blocks(dx))
-        return dx, dweight, dbias, None, None
+        return dx, dweight, dbias, None, None, None

@@ -103,13 +103,25 @@ def _convolve(
     start: Tensor | None = None,
     relu: bool = False,
 ) -> Tensor:
-    x = features("x", x, len(reverse), "C")
-    if not x.is_cpu and torch.is_autocast_enabled(x.device.type):
-        x = x.to(torch.get_autocast_dtype(x.device.type))
+    x = features("x", x, len(reverse), "C", dtype=precision_of(x))
     weight = parameters("weight", weight, size, size, size, x.shape[1], "D")
     if start is not None:
         start = features("start", start, *[len(joins)] * (start.ndim > 1), weight.shape[4])
     return _SparseConv.apply(x, weight.flatten(0, 2), start, joins, reverse, relu)
+
+
+def precision_of(x: Tensor) -> torch.dtype:
+    """The precision in which a sparse convolution multiplies `x`. Sums are always in float32.
+
+    A GPU follows autocast. So does a CPU that has an instruction for bfloat16.
+    """
+    device = x.device.type
+    asked = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else None
+    if not x.is_cpu:
+        return asked or x.dtype
+    from cupy_kernels.runtime.cpu_lanes import has_bfloat16  # imports Numba
+
+    return torch.bfloat16 if asked == torch.bfloat16 and has_bfloat16() else torch.float32
 
 
 class _SparseConv(torch.autograd.Function):
@@ -136,7 +148,8 @@ class _SparseConv(torch.autograd.Function):
         if ctx.needs_input_grad[0]:
             # A submanifold map is its own reverse, at the opposite offsets.
             mirrored, relu_of = ctx.reverse is ctx.joins, x if ctx.relu else None
-            dx = ctx.products.input_gradient(grad, weight, ctx.reverse, mirrored, relu_of)
+            factor = grad.to(x.dtype)
+            dx = ctx.products.input_gradient(factor, weight, ctx.reverse, mirrored, relu_of)
         if ctx.needs_input_grad[1]:
             dweight = ctx.products.weight_gradient(x, grad, ctx.joins, ctx.relu)
         dstart = grad if ctx.needs_input_grad[2] else None  # autograd sums it for a bias

@@ -71,19 +71,24 @@ def check_choice(name: str, value: str, choices: Any) -> None:
         raise ValueError(f"{name} must be one of {', '.join(get_args(choices))}, not {value!r}")
 
 
-def features(name: str, tensor: Tensor, *shape: int | str) -> Tensor:
-    """Checked against `shape`, contiguous, and float32 unless a GPU has it in half precision."""
+def features(
+    name: str, tensor: Tensor, *shape: int | str, dtype: torch.dtype | None = None
+) -> Tensor:
+    """Checked against `shape`, contiguous, and in `dtype`.
+
+    By default that is float32, unless a GPU has the tensor in half precision.
+    """
     check_shape(name, tensor, *shape)
     if tensor.dtype not in (torch.float32, torch.float16, torch.bfloat16):
         raise TypeError(f"{name} must be float32 or half precision, not {tensor.dtype}")
     if 0 in tensor.shape[1:]:
         raise ValueError(f"{name} has no channels: its shape is {list(tensor.shape)}")
-    return (tensor.float() if tensor.is_cpu else tensor).contiguous()
+    return tensor.to(dtype or (torch.float32 if tensor.is_cpu else tensor.dtype)).contiguous()
 
 
 def parameters(name: str, tensor: Tensor, *shape: int | str) -> Tensor:
     """Like `features`, but always float32."""
-    return features(name, tensor, *shape).float()
+    return features(name, tensor, *shape, dtype=torch.float32)
 
 
 def coordinates(name: str, values: Any) -> Float[Tensor, "N 3"]:
