@@ -92,6 +92,8 @@ def wobbly_fan():
 )
 def test_one_pass_equals_the_serial_algorithm(device, make, removed, placement):
     points, faces = make()
+    if placement == "optimum":  # which would spread more over two passes
+        removed = min(removed, len(points) // 4)
     cluster, kept, placed, coarse = serial_pass(points, faces, removed, placement == "optimum")
     result = ops.decimate(
         points.to(device), faces.to(device), len(points) - removed, placement=placement
@@ -190,6 +192,14 @@ def test_both_devices_give_the_same_bits(gpu, placement):
         assert here.cluster.tolist() == there.cluster.tolist()
         assert torch.equal(here.vertices, there.vertices.cpu())
         meshes = here.mesh, there.mesh
+
+
+def test_the_optimum_halves_a_mesh_in_two_passes():
+    points, faces = blob(700)
+    first = ops.decimate(points, faces, 490, placement="optimum")
+    second = ops.coarsen(first.mesh, 350, placement="optimum")
+    at_once = ops.decimate(points, faces, 350, placement="optimum")
+    assert at_once.cluster.tolist() == second.cluster[first.cluster].tolist()
 
 
 def test_boundary_weight_keeps_the_outline():

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from operator import add
+from operator import add, gt
 from typing import Literal
 
 import torch
@@ -27,6 +27,9 @@ from o3d_picasso.ops.tensors import (
 )
 
 Placement = Literal["mean", "optimum"]
+
+# The optimum first stops this far above the target. A pass that removes less can choose better.
+SLACK = 1.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,7 +128,7 @@ def coarsen(
         mesh: A batch of meshes, with N vertices in all.
         target: The most vertices to keep in each mesh, or one such count for each.
         placement: Where merged vertices go: to their "mean", or to the "optimum", where the sum
-            of their errors is least.
+            of their errors is least. The optimum also takes one more pass, to choose better edges.
         boundary_weight: How strongly open boundaries are kept in place. 0 ignores them.
         seed: Breaks ties between edges of equal cost.
 
@@ -146,9 +149,11 @@ def coarsen(
         survivors = _Survivors(mesh, everyone)
         if survivors.sizes != mesh.sizes or survivors.facets < len(mesh.faces):
             so_far = _compact(so_far, mesh.vertices, survivors, targets)
-    while any(size > count for size, count in zip(so_far.mesh.sizes, targets, strict=True)):
-        into, placed = _contract(so_far.mesh, targets, *settings)
-        so_far = _compact(so_far, placed, _Survivors(so_far.mesh, into), targets)
+    for slack in (SLACK, 1) if placement == "optimum" else (1,):
+        goals = tuple(int(slack * count) for count in targets)
+        while any(map(gt, so_far.mesh.sizes, goals)):
+            into, placed = _contract(so_far.mesh, goals, *settings)
+            so_far = _compact(so_far, placed, _Survivors(so_far.mesh, into), goals)
     return _finish(so_far)
 
 
