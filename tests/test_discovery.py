@@ -145,7 +145,8 @@ def test_the_script_on_the_benchmarks(tmp_path, config, kind):
 
 @needs_script
 def test_the_script_trains_the_manuals_own_network_on_custom3d(tmp_path):
-    code = re.search(r"(?s)```python\n(.*?)```", (ROOT / "docs/networks.md").read_text())[1]
+    tutorial = (ROOT / "docs/tutorials/own_network.md").read_text()
+    code = re.search(r"(?s)```python\n(.*?)```", tutorial)[1]
     (tmp_path / "tiny_net.py").write_text(code)
     layouts.write_custom3d(tmp_path / "data")
     config = {

@@ -127,7 +127,7 @@ def test_every_option_and_config_is_in_the_manual():
     ]
     kinds += [registry.resolve(each) for each in registry.MODELS.values() if isinstance(each, str)]
     names = {path.rpartition(".")[2] for kind in kinds for path in options._paths(kind, "")}
-    assert [name for name in names | set(bundled_configs()) if f"`{name}`" not in manual] == []
+    assert names | set(bundled_configs()) <= set(re.findall(r"`(?:model\.)?(\w+)`", manual))
 
 
 def test_every_bundled_config_is_valid(here):

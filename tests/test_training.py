@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 import torch
 from runs import MODELS, free_port, rewrite, run_for
+from scipy.stats.contingency import crosstab
 from solids import CLASS_NAMES, write_solids
 
 import o3d_picasso
@@ -343,12 +344,12 @@ def test_the_starters_are_fine_tuned_on_other_classes(scans, model):
 
 @pytest.mark.parametrize("model", ["picassonet", "sstnet"])
 def test_classes_keep_their_weights_by_name(model):
-    from layouts import room
-
-    source = o3d_picasso.load(model)
+    source, room = o3d_picasso.load(model), o3d_picasso.generate_room(1, 0.06)
     target = type(source)(replace(source.model, class_weights=None), source.class_names[::-1])
     transfer(source, target, model)
-    before, after = source.predict(room(1)), target.predict(room(1))
+    before, after = (each.predict(room, min_confidence=0) for each in (source, target))
     np.testing.assert_allclose(after.scores[:, ::-1], before.scores, atol=1e-4)
     if model == "sstnet":
-        assert (after.instances == before.instances).mean() > 0.99
+        # A tied vote goes to the lowest label, which can move a superpoint and renumber the objects.
+        common = crosstab(before.instances, after.instances).count[1:, 1:]
+        assert min(common.max(axis).sum() for axis in (0, 1)) > 0.99 * common.sum()

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
+import torch
+
 from o3d_picasso import options, registry
 from o3d_picasso.errors import InputError
 from o3d_picasso.open3d_ml.bases import BasePipeline, integer_seed, own_options
@@ -36,12 +38,15 @@ class Pipeline(BasePipeline):
                 f"{name} cannot run {type(model).__name__}: Open3D-ML's own models need its"
                 " SemanticSegmentation"
             )
+        device = arguments.get("device")
+        if distributed and not torch.cuda.is_available():
+            device = "cuda"  # the script made cuda:N of --device_ids, which may run on a CPU
         self.run = Run(
             model.state,
             None if dataset is None else reader_of(dataset),
             name,
             integer_seed(arguments.get("seed"), arguments.get("rank", 0)),
-            arguments.get("device"),
+            device,
             arguments.get("device_ids"),
             **own_options(arguments),
         )

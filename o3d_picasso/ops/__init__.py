@@ -1,6 +1,7 @@
 """The operators, on CPU and CUDA tensors. docs/operators.md defines the dimension letters."""
 
 from o3d_picasso.ops.decimation import Decimation, coarsen, decimate
+from o3d_picasso.ops.dense import linear
 from o3d_picasso.ops.filters import (
     SphericalKernel,
     fuzzy_kernel,
@@ -9,7 +10,6 @@ from o3d_picasso.ops.filters import (
     harmonic_kernel,
     spherical_harmonics,
 )
-from o3d_picasso.ops.linear import linear
 from o3d_picasso.ops.memory import keep_freed_memory
 from o3d_picasso.ops.mesh import Mesh
 from o3d_picasso.ops.mesh_convolution import (
@@ -20,12 +20,12 @@ from o3d_picasso.ops.mesh_convolution import (
     vertex2vertex,
 )
 from o3d_picasso.ops.norm import batch_norm
+from o3d_picasso.ops.oversegmentation import superpoints
 from o3d_picasso.ops.point_convolution import spherical_conv
 from o3d_picasso.ops.pooling import interpolate, mesh_pool, mesh_unpool, neighbour_pool
 from o3d_picasso.ops.sampling import farthest_point_sample, inverse_density_sample, random_sample
 from o3d_picasso.ops.search import Neighbours, knn_search, range_search
 from o3d_picasso.ops.sparse_convolution import inverse_conv, strided_conv, submanifold_conv
-from o3d_picasso.ops.superpoints import superpoints
 from o3d_picasso.ops.tree import superpoint_tree
 from o3d_picasso.ops.triangulation import triangulate
 from o3d_picasso.ops.voxels import Voxelisation, Voxels, voxelise
