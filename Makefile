@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 # Open3D's wheel lacks run_pipeline.py, so its tests need a checkout of Open3D-ML.

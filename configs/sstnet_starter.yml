@@ -3,7 +3,7 @@
 dataset:
   name: GeneratedRooms
   furniture: /usr/share/sweethome3d/furniture
-  train_rooms: 800
+  train_rooms: 560
   val_rooms: 6
   test_rooms: 20
   resolution: 0.03

@@ -1,6 +1,6 @@
 """Makes .venv and keeps it current: setup_env.py [EXTRA ...]. Needs only the standard library."""
 
-from __future__ import annotations
+from __future__ import annotations  # so that an old Python gets as far as the message
 
 import ctypes
 import hashlib
@@ -14,6 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
 VENV = ROOT / ".venv"
+VERSION = (ROOT / ".python-version").read_text().strip()  # the newest that Open3D has a build for
 LIBRARIES = {
     "libusb-1.0.so.0": "libusb-1.0-0",
     "libEGL.so.1": "libegl1",
@@ -76,8 +77,8 @@ def install_torch_for_cuda_12(python: Path) -> None:
 
 def install_python_packages(extras: list[str]) -> None:
     python = VENV / "bin" / "python"
-    if not python.with_name("pip").exists():
-        subprocess.run([sys.executable, "-m", "venv", VENV], check=True)
+    if not python.with_name(f"pip{VERSION}").exists():
+        subprocess.run([sys.executable, "-m", "venv", "--clear", VENV], check=True)
     # Without a driver, the tests still compile every kernel for CUDA and run it on the host.
     cuda = driver_cuda() or (13 if "test" in extras and sys.platform == "linux" else None)
     wanted = [f".[{','.join(extras)}]" if extras else "."]
@@ -97,8 +98,8 @@ def install_python_packages(extras: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    if sys.version_info < (3, 11):  # noqa: UP036
-        sys.exit("Python 3.11 or newer is needed: try make PYTHON=python3.11")
+    if "{}.{}".format(*sys.version_info) != VERSION:
+        sys.exit(f"Python {VERSION} is needed: try make PYTHON=/path/to/python{VERSION}")
     try:
         if sys.platform == "linux":
             install_system_packages(sys.argv[1:])
