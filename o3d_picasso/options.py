@@ -3,16 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, get_args, get_origin
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
 from o3d_picasso.errors import InputError
 
-Options = TypeVar("Options")
 
-
-def parse(kind: type[Options], values: Mapping[str, Any], section: str) -> Options:
+def parse[Options](kind: type[Options], values: Mapping[str, Any], section: str) -> Options:
     """Builds the dataclass `kind` from `values`, which `section` names in messages."""
     try:
         # A dataclass takes its configuration from the type around it.

@@ -152,6 +152,14 @@ def test_the_seed_decides_the_weights_and_the_workers_do_not(scans, config):
     assert not all(torch.equal(a[key], c[key]) for key in a)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks its workers")
+def test_a_script_needs_no_main_guard_for_its_workers(tmp_path):
+    (script := tmp_path / "script.py").write_text(
+        "from o3d_picasso.data.loader import in_workers\nprint(*in_workers('abc', [2, 0], 1))"
+    )
+    assert subprocess.check_output([sys.executable, script], text=True) == "c a\n"
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 @pytest.mark.parametrize("config", MODELS)

@@ -6,17 +6,16 @@ where float32 is meant. Besides the names here, `range`, `len`, `min`, `max` and
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias, TypeVar
+from typing import Any
 
 import numpy as np
 
 LANES = 32
 WINDOW = 8
 
-Array: TypeAlias = Any
-Lanes: TypeAlias = Any  # LANES floats: one per thread of a warp, or one CPU vector
-Scalar: TypeAlias = Any
-Function = TypeVar("Function", bound=Callable[..., Any])
+type Array = Any
+type Lanes = Any  # LANES floats: one per thread of a warp, or one CPU vector
+type Scalar = Any
 
 f32: Any = np.float32
 f64: Any = np.float64
@@ -27,13 +26,13 @@ PRIMITIVES: set[Callable[..., Any]] = {len, min, max, abs}
 HELPERS: set[Callable[..., Any]] = set()
 
 
-def helper(function: Function) -> Function:
+def helper[Function: Callable[..., Any]](function: Function) -> Function:
     """Marks a function that kernels call. It takes no tuples, but may return one."""
     HELPERS.add(function)
     return function
 
 
-def primitive(function: Function) -> Function:
+def primitive[Function: Callable[..., Any]](function: Function) -> Function:
     PRIMITIVES.add(function)
     return function
 

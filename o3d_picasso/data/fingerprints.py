@@ -2,13 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
 
 from o3d_picasso.io import Scan
 
-Fingerprint: TypeAlias = list[float]  # the number of vertices, then five lengths
+type Fingerprint = list[float]  # the number of vertices, then five lengths
 TOLERANCE = 5e-5  # of the scan's radius, which allows for a copy that was saved as text
 
 

@@ -2,12 +2,13 @@
 
 import os
 import signal
+import sys
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,10 +22,12 @@ from o3d_picasso.errors import InputError
 from o3d_picasso.io import Scan
 from o3d_picasso.nn import Batch
 
-Draw: TypeAlias = tuple[int, int]  # an epoch and a scan
+type Draw = tuple[int, int]  # an epoch and a scan
 
 MOST_WORKERS = 16  # each may hold a scan of millions of points
 SCANS_PER_WORKER = 4  # fewer do not repay starting one
+# With Python's default, each worker would import PyTorch and run the user's script again.
+START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 def workers_for(scans: int) -> int:
@@ -42,6 +45,7 @@ def in_workers(work: Any, keys: Iterable[Any], workers: int, **options: Any) -> 
         sampler=keys,
         num_workers=workers,
         collate_fn=_unchanged,
+        multiprocessing_context=START_METHOD if workers else None,
         generator=torch.Generator(),  # or it would draw from the caller's
         **options,
     )

@@ -1,7 +1,7 @@
 """To and from Open3D's meshes, clouds and boxes. Open3D is imported only to make them."""
 
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float
@@ -11,7 +11,7 @@ from o3d_picasso.io import Scan, read_scan
 from o3d_picasso.io.columns import from_columns
 from o3d_picasso.io.palette import without_paint
 
-Geometry: TypeAlias = Any  # an Open3D mesh or cloud, legacy or tensor
+type Geometry = Any  # an Open3D mesh or cloud, legacy or tensor
 NORMALS = ("nx", "ny", "nz")
 
 

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, make_dataclass
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -17,10 +17,8 @@ from o3d_picasso.nn import Batch
 from o3d_picasso.nn.losses import class_loss
 from o3d_picasso.nn.settings import ClassAxis
 
-Network = TypeVar("Network", bound=type[nn.Module])
 
-
-def register_network(
+def register_network[Network: type[nn.Module]](
     network: Network, faces: bool = False, colors: bool = False, bytes_per_vertex: float = 4000
 ) -> Network:
     """Lets configs and checkpoints name a network that gives each vertex a class.

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from numbers import Integral
-from typing import Any, TypeAlias, get_args
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from torch import Tensor
 
 from o3d_picasso.ops.memory import empty
 
-Sizes: TypeAlias = tuple[int, ...]  # rows of each sample in a batch
+type Sizes = tuple[int, ...]  # rows of each sample in a batch
 MAX_INDEX = 2**31 - 1
 
 

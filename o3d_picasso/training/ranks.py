@@ -4,13 +4,10 @@ import atexit
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-
-Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -32,11 +29,11 @@ class Ranks:
     def leads(self) -> bool:
         return self.rank == 0
 
-    def share(self, items: Sequence[Item]) -> Sequence[Item]:
+    def share[Item](self, items: Sequence[Item]) -> Sequence[Item]:
         """This rank's part of `items`."""
         return items[self.rank :: self.count]
 
-    def all_gather(self, item: Item) -> list[Item]:
+    def all_gather[Item](self, item: Item) -> list[Item]:
         """Every rank's `item`, in order."""
         items = [item] * self.count
         if self.count > 1:
