@@ -54,7 +54,7 @@ class PreActivated(SparseConv):
         super().__init__(inputs, outputs, convolve)
         self.activate = NormReLU(inputs)
 
-    def forward(
+    def forward(  # type: ignore[override]
         self,
         x: Float[Tensor, "V C"],
         voxels: ops.Voxels,

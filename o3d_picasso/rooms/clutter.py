@@ -2,7 +2,7 @@
 
 from numpy.random import Generator
 
-from o3d_picasso.rooms.solids import Solid, Thing, box, post
+from o3d_picasso.rooms.solids import Solid, Thing, box, one_of, post
 
 
 def heap(rng: Generator, size: float, z: float = 0) -> list[Solid]:
@@ -19,7 +19,7 @@ def heap(rng: Generator, size: float, z: float = 0) -> list[Solid]:
 def floor_clutter(rng: Generator) -> Thing:
     u, kind = rng.uniform, rng.random()
     if kind < 0.3:  # a bin
-        parts = [post(0, 0, (0, u(0.25, 0.7)), u(0.22, 0.4), rng.choice([0.04, 1]))]
+        parts = [post(0, 0, (0, u(0.25, 0.7)), u(0.22, 0.4), one_of(rng, [0.04, 1]))]
     elif kind < 0.55:
         parts = [box(u(0.15, 0.6), u(0.15, 0.45), (0, u(0.12, 0.5)), u(0.01, 0.06))]
     elif kind < 0.75:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from o3d_picasso.rooms.solids import SPACING, Solid, Surface, Thing, box, hollow, post
+from o3d_picasso.rooms.solids import SPACING, Solid, Surface, Thing, box, hollow, one_of, post
 
 UNIT_DEPTH = 0.6
 
@@ -55,7 +55,7 @@ def refrigerator(rng: Generator) -> Thing:
     u = rng.uniform
     width, depth, height = u(0.6, 0.92), u(0.66, 0.85), u(1.45, 1.85)
     parts = [box(width, depth, (0.03, height), u(0.01, 0.05), bend=-u(0, 0.15))]
-    x, split = rng.choice([-0.42, 0, 0.42]) * width, height * u(0.4, 0.7)
+    x, split = one_of(rng, [-0.42, 0, 0.42]) * width, height * u(0.4, 0.7)
     for z in (split - u(0.3, 0.6), split - 0.04), (split + 0.04, split + u(0.25, 0.5)):
         parts.append(post(x, depth / 2 + 0.03, z, 0.035))
     return Thing("refrigerator", parts)
@@ -66,8 +66,8 @@ def basin(rng: Generator, top: float, width: float) -> Thing:
     u = rng.uniform
     depth, corner, rim = (
         u(0.3, 0.4),
-        rng.choice([0.06, 1]),
-        top + rng.choice([0.008, 0.1], p=[0.85, 0.15]),
+        one_of(rng, [0.06, 1]),
+        top + one_of(rng, [0.008, 0.1], p=[0.85, 0.15]),
     )
     body = box(width + 0.08, depth + 0.08, (top - 0.03, rim), 0.01, corner)
     bowl = hollow(box(width, depth, (rim - u(0.12, 0.2), rim + 0.1), u(0.04, 0.1), corner))
@@ -108,6 +108,6 @@ def toilet(rng: Generator) -> Thing:
 def bathtub(rng: Generator, length: float) -> Thing:
     u = rng.uniform
     depth, height, rim = u(0.7, 0.9), u(0.36, 0.6), u(0.12, 0.22)
-    body = box(length, depth, (0, height), u(0.01, 0.04), rng.choice([0, 0, 0, 0.3]))
+    body = box(length, depth, (0, height), u(0.01, 0.04), one_of(rng, [0, 0, 0, 0.3]))
     tub = box(length - rim, depth - rim, (u(0.05, 0.14), height + 0.2), u(0.08, 0.16), u(0.1, 0.35))
     return Thing("bathtub", [body, hollow(tub)])

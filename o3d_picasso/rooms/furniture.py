@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from numpy.random import Generator
 
-from o3d_picasso.rooms.solids import Solid, Thing, box, post
+from o3d_picasso.rooms.solids import Solid, Thing, box, one_of, post
 
 SIDES = (-1, 1)
 
@@ -65,7 +65,7 @@ def chair(rng: Generator) -> Thing:
 def table(rng: Generator, low: bool = False) -> Thing:
     u = rng.uniform
     width, depth = (u(0.45, 1.3), u(0.45, 0.7)) if low else (u(0.7, 2.8), u(0.65, 1.6))
-    height, corner = u(0.35, 0.55) if low else u(0.68, 0.82), rng.choice([0, 0, 0.05, 0.3, 1])
+    height, corner = u(0.35, 0.55) if low else u(0.68, 0.82), one_of(rng, [0, 0, 0.05, 0.3, 1])
     under = height - u(0.02, 0.06)
     parts, kind = [box(width, depth, (under, height), corner=corner)], rng.random()
     if kind < 0.6:
@@ -89,7 +89,7 @@ def table(rng: Generator, low: bool = False) -> Thing:
 
 def side_table(rng: Generator) -> Thing:
     u = rng.uniform
-    width, height, corner = u(0.4, 0.65), u(0.45, 0.68), rng.choice([0, 1])
+    width, height, corner = u(0.4, 0.65), u(0.45, 0.68), one_of(rng, [0, 1])
     top = box(width, width, (height - u(0.03, 0.14), height), corner=corner)
     span = width * (0.7 if corner else 0.95)
     return Thing("table", [top, *_legs(span, span, height, 0.04)])

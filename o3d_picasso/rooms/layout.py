@@ -9,7 +9,7 @@ from numpy.random import Generator
 from o3d_picasso.rooms import clutter, fittings, furniture
 from o3d_picasso.rooms.library import Library
 from o3d_picasso.rooms.room import Pose, Room, beside
-from o3d_picasso.rooms.solids import Thing, box
+from o3d_picasso.rooms.solids import Thing, box, one_of
 
 SIDES = (-1, 1)
 
@@ -127,7 +127,7 @@ def bed(room: Room) -> None:
 
 def cabinet(room: Room) -> None:
     rng, u = room.rng, room.rng.uniform
-    height = rng.choice([u(0.45, 0.7), u(0.75, 1.4), u(1.7, 2.3)], p=[0.25, 0.5, 0.25])
+    height = one_of(rng, [u(0.45, 0.7), u(0.75, 1.4), u(1.7, 2.3)], p=[0.25, 0.5, 0.25])
     made = room.library.pick(rng, "cabinet", (0.7, 3)) or furniture.cabinet(rng, u(0.4, 2), height)
     if not (pose := room.place(made, 0.97)):
         return

@@ -6,7 +6,7 @@ from numpy.random import Generator
 
 from o3d_picasso.rooms.library import Library
 from o3d_picasso.rooms.shell import Wall, build_wall, floor_and_ceiling, floor_plan
-from o3d_picasso.rooms.solids import STRUCTURE, Thing, turn
+from o3d_picasso.rooms.solids import STRUCTURE, Thing, one_of, turn
 
 CELL = 0.08  # of the map of the floor
 FREE, OUTSIDE, DOORWAY = -1, -2, -3
@@ -24,7 +24,7 @@ def beside(pose: Pose, x: float, y: float, yaw: float = 0) -> Pose:
 class Room:
     def __init__(self, size: Float[np.ndarray, "2"], library: Library, rng: Generator) -> None:
         self.rng, self.library, self.size, self.walls = rng, library, size, floor_plan(size, rng)
-        self.height = rng.choice([rng.uniform(2.3, 2.9), rng.uniform(2.9, 4.2)], p=[0.75, 0.25])
+        self.height = one_of(rng, [rng.uniform(2.3, 2.9), rng.uniform(2.9, 4.2)], p=[0.75, 0.25])
         self.untidiness = rng.uniform(0.1, 1.4) ** 2
         self.things = floor_and_ceiling(size, self.height, rng)
         self.things += [

@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from o3d_picasso.rooms.clutter import heap
 from o3d_picasso.rooms.fittings import curtain
-from o3d_picasso.rooms.solids import Solid, Thing, box
+from o3d_picasso.rooms.solids import Solid, Thing, box, one_of
 
 MARGIN = 0.45  # how much of the outside can be seen
 
@@ -56,7 +56,7 @@ def build_wall(wall: Wall, height: float, rng: Generator) -> list[Thing]:
         start, width = x + u(0.15, 4), u(0.7, 1.05) if is_door else u(0.6, 2.4)
         if start + width > wall.length - 0.1:
             break
-        sill = 0.0 if is_door else rng.choice([u(0.6, 1.1), u(0.05, 0.5)], p=[0.8, 0.2])
+        sill = 0.0 if is_door else one_of(rng, [u(0.6, 1.1), u(0.05, 0.5)], p=[0.8, 0.2])
         lintel = min(u(1.95, 2.2) if is_door else u(1.9, 3.2), height - 0.08)
         stretch(x, start)
         x = start + width
@@ -96,7 +96,7 @@ def _door(width: float, height: float, rng: Generator) -> list[Thing]:
             box((0, width), 0.045, (0, height)),
             box(0.13, 0.16, 0.04).moved(width - 0.12, 0, 1),
         ]
-        angle, recess = rng.choice([0, u(0.7, 2.6)], p=[0.6, 0.4]), u(0.02, 0.12)
+        angle, recess = one_of(rng, [0, u(0.7, 2.6)], p=[0.6, 0.4]), u(0.02, 0.12)
         parts += [part.moved(y=0.03 if angle else -recess, yaw=angle) for part in leaf]
     return [Thing("door", parts)]
 
@@ -120,7 +120,7 @@ def _window(width: float, sill: float, top: float, outside: float, rng: Generato
         radiator = box((0.1, width - 0.1), (0.04, u(0.1, 0.22)), (0.12, sill - 0.1), 0.02)
         things.append(Thing("clutter", [radiator]))
     if rng.random() < 0.45:
-        hem, rail = rng.choice([u(0.03, 0.2), sill - 0.1], p=[0.7, 0.3]), top + u(0.05, 0.2)
+        hem, rail = one_of(rng, [u(0.03, 0.2), sill - 0.1], p=[0.7, 0.3]), top + u(0.05, 0.2)
         drawn = width / 2 + 0.2 if rng.random() < 0.5 else min(u(0.3, 0.8), width / 2)
         for x in drawn / 2 - 0.2, width + 0.2 - drawn / 2:
             things.append(curtain(rng, drawn, hem, rail).moved(x, u(0.1, 0.16)))
@@ -140,7 +140,7 @@ def floor_and_ceiling(size: Float[np.ndarray, "2"], height: float, rng: Generato
         beam = box(u(0.15, 0.9), y, (height - u(0.08, 0.4), height))
         ceiling += [beam.moved(at) for at in np.arange(u(0, 2), size[0], u(1, 6))]
     for _ in range(rng.integers(5)):
-        at, drop = size * u(0.15, 0.85, 2), rng.choice([0, u(0.2, max(0.25, height - 2.1))])
+        at, drop = size * u(0.15, 0.85, 2), one_of(rng, [0, u(0.2, max(0.25, height - 2.1))])
         lamp = box(u(0.15, 1.5), u(0.12, 0.5), u(0.06, 0.2), 0.03, u(0, 0.3))
         lamp = lamp.moved(at[0], at[1], height - drop, rng.integers(2) * np.pi / 2)
         if drop:

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 from jaxtyping import Float
+from numpy.random import Generator
 
 STRUCTURE = ("floor", "wall", "ceiling")  # these have no instances
 CLASS_NAMES = (
@@ -16,6 +17,10 @@ CLASS_NAMES = (
 SPACING = 0.016  # metres between the points of a surface
 
 Span = tuple[float, float] | float  # from and to, or a length that is centred on zero
+
+
+def one_of(rng: Generator, values: Sequence[float], p: Sequence[float] | None = None) -> float:
+    return float(rng.choice(values, p=p))
 
 
 def turn(angle: float, axis: int = 2) -> Float[np.ndarray, "3 3"]:

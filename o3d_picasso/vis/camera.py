@@ -78,7 +78,7 @@ def _long_side(points: Float[np.ndarray, "N 3"]) -> float:
 
     def bunching(yaw: float) -> int:
         strips = ((plan * np.exp(-1j * yaw)).view(float).reshape(-1, 2) % 1024).astype(int)
-        return sum((np.bincount(axis) ** 2).sum() for axis in strips.T)
+        return sum(int((np.bincount(axis) ** 2).sum()) for axis in strips.T)
 
     yaw = max(np.radians(sorted(np.arange(-45, 45, 0.5), key=abs)), key=bunching)
     across, deep, _ = np.ptp(bounds(points @ _level_axes(yaw).T), axis=0)
