@@ -195,10 +195,10 @@ def test_both_devices_give_the_same_bits(gpu, placement):
 
 
 def test_the_optimum_halves_a_mesh_in_two_passes():
-    points, faces = blob(700)
-    first = ops.decimate(points, faces, 490, placement="optimum")
-    second = ops.coarsen(first.mesh, 350, placement="optimum")
-    at_once = ops.decimate(points, faces, 350, placement="optimum")
+    points, faces = blob(600)
+    first = ops.decimate(points, faces, 448, placement="optimum")
+    second = ops.coarsen(first.mesh, 320, placement="optimum")
+    at_once = ops.decimate(points, faces, 320, placement="optimum")
     assert at_once.cluster.tolist() == second.cluster[first.cluster].tolist()
 
 

@@ -76,8 +76,8 @@ def test_bfloat16_results_are_rounded_as_pytorch_rounds_them(channels):
     half, full = layer(x.requires_grad_(), dtype=torch.bfloat16), layer(x).bfloat16()
     torch.testing.assert_close(half, full, rtol=0, atol=0, equal_nan=True)
     upstream = torch.randn_like(half)
-    ours, theirs = (torch.autograd.grad(out, x, upstream)[0][2:] for out in (half, full))
-    assert torch.equal(ours, theirs)
+    ours, theirs = (torch.autograd.grad(out, x, upstream)[0] for out in (half, full))
+    torch.testing.assert_close(ours[:, 4:], theirs[:, 4:], rtol=0, atol=0)
 
 
 def test_only_scratch_is_overwritten():

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import trimesh
-from jaxtyping import Float, Float32
+from jaxtyping import Float32
 
 from o3d_picasso.errors import InputError
 from o3d_picasso.io import textures
@@ -16,7 +16,6 @@ from o3d_picasso.io.columns import unit_colors
 from o3d_picasso.io.scan import Scan
 
 COMPRESSIONS = ("KHR_draco_mesh_compression", "EXT_meshopt_compression", "KHR_meshopt_compression")
-LARGEST = {5120: 127, 5121: 255, 5122: 32767, 5123: 65535}  # of each integer component type
 POINTS, TRIANGLES, STRIP = 0, 4, 5
 
 
@@ -32,8 +31,7 @@ def read_gltf(path: Path) -> Scan:
             part, primitive = scene.geometry[name], parts[name][1]
             triangles = getattr(part, "faces", faces[0]) + sum(map(len, points))
             faces.append(triangles[:, ::-1] if np.linalg.det(matrix) < 0 else triangles)
-            vertices = _floats(header, primitive["attributes"]["POSITION"], part.vertices)
-            points.append(vertices @ matrix[:3, :3].T + matrix[:3, 3])
+            points.append(np.asarray(part.vertices) @ matrix[:3, :3].T + matrix[:3, 3])
             colors.append(_colors(header, primitive, part))
     scan = Scan(np.concatenate(points), np.concatenate(faces), up="y", unit=1.0)
     scan.faces = scan.faces if len(scan.triangles) else None
@@ -57,14 +55,14 @@ def _load(path: Path) -> tuple[Any, Any]:
     for mesh in header.get("meshes", ()):
         modes = POINTS, TRIANGLES, STRIP
         mesh["primitives"] = [each for each in mesh["primitives"] if each.get("mode", 4) in modes]
-        # trimesh garbles quantised texture coordinates, but hands over custom attributes untouched.
+        # trimesh decodes only the first texture coordinates, and flips all but a custom attribute.
         for primitive in mesh["primitives"]:
             attributes, number = (
                 primitive["attributes"],
                 _texture(header, primitive).get("texCoord"),
             )
             if (key := f"TEXCOORD_{number or 0}") in attributes:
-                attributes["_UV"] = attributes[key]
+                attributes["_UV"] = attributes["TEXCOORD_0"] = attributes[key]
     text = json.dumps(header).encode()
     if is_binary:
         rest = content[20 + length : size]
@@ -79,13 +77,6 @@ def _texture(header: Any, primitive: Any) -> Any:
     return material.get("pbrMetallicRoughness", {}).get("baseColorTexture", {})
 
 
-def _floats(header: Any, accessor: int, values: np.ndarray) -> Float[np.ndarray, "N C"]:
-    layout = header["accessors"][accessor]
-    if not layout.get("normalized"):
-        return np.asarray(values, float)
-    return (np.asarray(values) / LARGEST[layout["componentType"]]).clip(min=-1)
-
-
 def _colors(header: Any, primitive: Any, part: Any) -> Float32[np.ndarray, "N 3"] | None:
     visual = part.visual
     if visual.kind != "texture":
@@ -95,7 +86,7 @@ def _colors(header: Any, primitive: Any, part: Any) -> Float32[np.ndarray, "N 3"
     if (image := getattr(visual.material, "baseColorTexture", None)) and (
         "_UV" in part.vertex_attributes
     ):
-        uv = _floats(header, primitive["attributes"]["_UV"], part.vertex_attributes["_UV"])
+        uv = np.asarray(part.vertex_attributes["_UV"], float)
         move = _texture(header, primitive).get("extensions", {}).get("KHR_texture_transform", {})
         sin, cos = np.sin(move.get("rotation", 0)), np.cos(move.get("rotation", 0))
         u, v = ((uv * move.get("scale", 1)) @ [[cos, -sin], [sin, cos]] + move.get("offset", 0)).T

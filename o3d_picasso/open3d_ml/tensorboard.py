@@ -13,7 +13,7 @@ MOST_POINTS = 50_000
 
 def add_prediction(writer: Any, name: str, scan: Scan, result: Result, epoch: int) -> None:
     """Adds the scan's points, by class and by instance."""
-    from open3d.visualization.tensorboard_plugin import summary  # noqa: F401  # defines add_3d
+    from open3d.visualization.tensorboard_plugin import summary  # defines add_3d
 
     shown = np.flatnonzero(scan.finite())
     shown = shown[:: 1 + len(shown) // MOST_POINTS]
@@ -28,3 +28,7 @@ def add_prediction(writer: Any, name: str, scan: Scan, result: Result, epoch: in
         writer.add_3d(
             f"val/{name}/{title}", data, epoch, label_to_names=dict(enumerate(result.class_names))
         )
+    # Or the end of the last geometry would stay in a buffer while TensorBoard reads it.
+    summary._async_data_writer._write_queue.join()
+    for file in summary._async_data_writer._file_handles.values():
+        file.flush()
