@@ -2,12 +2,14 @@
 
 from functools import cache, partial, reduce
 from importlib import import_module
+from importlib.util import find_spec
 
 import torch
 from torch.nn.functional import pad
 
 from benchmarks import harness
 from benchmarks.harness import BOTH_WAYS, Row, same_tensors, with_backward
+from cupy_kernels.runtime.cpu_lanes import has_bfloat16
 from o3d_picasso import ops
 from o3d_picasso.nn.sparse_unet import SparseUNet
 
@@ -60,7 +62,9 @@ def convolution_rows(voxels, width, with_gradients):
     title = f"Sparse convolution, {len(voxels):,} voxels, C = {width}"
     layer = cache(partial(spconv_layer, voxels, weight))
     forward, peer = torch.no_grad()(lambda: ours(x, weight)), torch.no_grad()(lambda: layer()[0](x))
-    yield Row(title, forward, {"spconv": peer}, agrees_with(peer), "forward")
+    gathered = torch.no_grad()(partial(by_gathering(voxels), x, weight))
+    name, peer = ("spconv", peer) if find_spec("spconv") else ("gather, mm", gathered)
+    yield Row(title, forward, {name: peer}, agrees_with(peer), "forward")
     if with_gradients and (not x.is_cpu or harness.QUICK):  # spconv has no backward on a CPU
         in_spconv = cache(lambda: with_backward(lambda x, _: layer()[0](x), x, layer()[1]))
         peers = {
@@ -144,6 +148,8 @@ def unet_rows(cells):
     ours = torch.no_grad()(lambda: unet(x, ops.voxelise(cells).voxels))
     note = "forward, with its neighbour maps"
     yield Row("SSTNet's U-Net", ours, {"spconv": peer}, agrees_with(peer), note)
+    if cells.is_cpu and not has_bfloat16():
+        return
     yield Row(
         "SSTNet's U-Net in bfloat16",
         torch.autocast(cells.device.type, torch.bfloat16)(ours),

@@ -1,6 +1,7 @@
 """`predict`, with the starter weights."""
 
 import json
+import os
 import subprocess
 import sys
 from dataclasses import replace
@@ -8,6 +9,10 @@ from functools import cache
 
 import numpy as np
 import pytest
+import torch
+
+from benchmarks.harness import threads
+from benchmarks.scaling import busy
 
 o3d = pytest.importorskip("open3d")
 
@@ -232,3 +237,20 @@ def test_tiled_prediction_agrees_with_the_whole(model, monkeypatch):
         for number in largest:
             parts = tiled.instances[whole.instances == number]
             assert np.bincount(parts + 1)[1:].max() > 0.75 * len(parts)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells which cores are busy")
+@both
+def test_a_busy_machine_gets_one_thread_and_the_same_labels(model, monkeypatch):
+    used, batch_of = [], load(model).batch_of
+    monkeypatch.setattr(
+        load(model), "batch_of", lambda scan: used.append(torch.get_num_threads()) or batch_of(scan)
+    )
+    with threads(2):
+        monkeypatch.setattr(os, "cpu_count", lambda: 10**6)
+        quiet = load(model).predict(room())
+        monkeypatch.setattr(os, "cpu_count", lambda: 3)
+        with busy(3):
+            crowded = load(model).predict(room())
+        assert used == [2, 1] and torch.get_num_threads() == 2
+    np.testing.assert_array_equal(quiet.labels, crowded.labels)

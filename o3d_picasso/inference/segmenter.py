@@ -15,6 +15,7 @@ from o3d_picasso.data.frames import extent
 from o3d_picasso.data.pose import find_pose
 from o3d_picasso.data.prepare import MEMORY
 from o3d_picasso.errors import InputError
+from o3d_picasso.inference.cores import on_idle_cores
 from o3d_picasso.inference.faces import face_labels
 from o3d_picasso.inference.geometry import Geometry, as_scan
 from o3d_picasso.inference.result import Result
@@ -45,6 +46,7 @@ class Segmenter:
         self.network = model.build(self.class_names)
         self.trained_on: dict[str, Fingerprint] | None = None  # by name, where that is known
 
+    @on_idle_cores()
     def predict(
         self,
         scan: Scan | str | PathLike[str] | Float[np.ndarray, "N 3"] | Geometry,
