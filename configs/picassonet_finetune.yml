@@ -12,8 +12,12 @@ pipeline:
   name: MeshSegmentation
   max_epoch: 50
   batch_size: 3
-  learning_rate: 0.002
+  optimizer: muon
+  learning_rate: 0.003
   weight_decay: 0.05
+  schedule: linear
+  warmup: 0.03
+  clip_norm: 2
   settle_norms: true
   val_every: 5
   main_log_dir: ./logs/finetune

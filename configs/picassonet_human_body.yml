@@ -36,10 +36,14 @@ model:
 
 pipeline:
   name: MeshSegmentation
-  max_epoch: 120
+  max_epoch: 24
   batch_size: 4
-  learning_rate: 0.005
+  optimizer: muon
+  learning_rate: 0.006
   weight_decay: 0.05
+  schedule: linear
+  warmup: 0.03
+  clip_norm: 2
   settle_norms: true
   num_workers: 1
   votes: 16

@@ -28,7 +28,12 @@ pipeline:
   name: InstanceSegmentation
   max_epoch: 120
   batch_size: 2
-  learning_rate: 0.003
+  optimizer: muon
+  learning_rate: 0.006
   weight_decay: 0.05
+  schedule: linear
+  warmup: 0.03
+  clip_norm: 2
+  settle_norms: true
   num_workers: 1
   main_log_dir: ./logs/tabletop
