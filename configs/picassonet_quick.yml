@@ -34,7 +34,7 @@ model:
 
 pipeline:
   name: MeshSegmentation
-  max_epoch: 80
+  max_epoch: 64
   batch_size: 4
   optimizer: muon
   learning_rate: 0.006
