@@ -196,7 +196,9 @@ def test_labels_on_faces_are_scored_on_faces(scans):
     assert scores["oa"] == pytest.approx(np.concatenate(hits).mean())
 
 
-@pytest.mark.parametrize("config", ["picassonet_folder", "sstnet_folder", "sstnet_tabletop"])
+@pytest.mark.parametrize(
+    "config", ["picassonet_folder", "sstnet_folder", "sstnet_quick", "sstnet_tabletop"]
+)
 def test_the_other_configs_run_on_colourless_scans_with_an_unlabelled_test_split(scans, config):
     rewrite(scans, "train/*.ply", lambda s: replace(s, colors=None))
     rewrite(scans, "test/*.ply", lambda s: replace(s, labels=None, instances=None))
