@@ -8,6 +8,8 @@ import io
 import os
 import time
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
+from functools import partial
+from itertools import groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -20,6 +22,19 @@ from o3d_picasso.data.datasets import open_dataset
 from o3d_picasso.metrics import ConfusionMatrix
 
 OURS, PEERS = "PicassoNet", ("RandLANet", "KPFCNN", "SparseConvUnet")
+SPRINT = 120  # seconds, up to which ours is made as small as the peers are
+SMALL = {
+    "model.widths": "32,48,96,128",
+    "model.decoder_widths": "32,64,96",
+    "model.strides": "4,4,3",
+    "model.radii": "0.35,0.75,1.5",
+    "model.stem_width": 16,
+    "model.max_neighbours": 20,
+    "model.prepare.voxel_size": 0.09,
+    "model.prepare.max_edge": 0.18,
+    "model.augment.max_vertices": 4000,
+    "pipeline.learning_rate": 0.012,
+}
 
 
 class Lap(NamedTuple):
@@ -66,7 +81,7 @@ def score(predict, dataset, unscored):
     return 100 * matrix.summary()["miou"]
 
 
-def trained(folder, epochs):
+def trained(folder, epochs, changes):
     """What `o3d-picasso train -c picassonet_quick` makes, from an empty cache and in one process."""
     with (
         TemporaryDirectory() as logs,
@@ -76,27 +91,33 @@ def trained(folder, epochs):
         flags = {"dataset_path": folder, "main_log_dir": logs, "device": "cpu"}
         options = [f"--pipeline.{key}={epochs}" for key in ("max_epoch", "val_every")]
         options += ["--pipeline.num_workers=0", f"--dataset.cache_dir={logs}/cache"]
+        options += ["--model.prepare.upright=false"]  # the peers take scans as they stand, too
+        options += [f"--{key}={value}" for key, value in changes.items()]
         run = build_run(read_config("picassonet_quick", flags, options))
         run.train()
         return run.model.segmenter
 
 
 def ours(dataset, budgets):
+    for is_short, group in groupby(budgets, lambda budget: budget <= SPRINT):
+        yield from fitted(dataset, group, partial(trained, changes=SMALL if is_short else {}))
+
+
+def fitted(dataset, budgets, train):
     """Two short runs tell how many whole epochs fit a budget. Each later run refines that."""
-    with (
-        TemporaryDirectory() as name
-    ):  # compiles the kernels, which happens once for an installation
+    # This compiles the kernels, which happens once for an installation.
+    with TemporaryDirectory() as name:
         for number, path in enumerate(dataset.split("train")[:4]):
             write_scan(Path(name, f"train/{number}.ply"), dataset.checked(path))
         Path(name, "classes.txt").write_text("\n".join(dataset.class_names))
-        trained(name, 1)
-    runs = {epochs: cpu_seconds(trained, dataset.root, epochs) for epochs in (1, 3)}
+        train(name, 1)
+    runs = {epochs: cpu_seconds(train, dataset.root, epochs) for epochs in (1, 3)}
     for budget in budgets:
         first, most = runs[1][1], max(runs)
         per_epoch = max((runs[most][1] - first) / (most - 1), first / 20)
         epochs = 1 + max(int((budget - first) / per_epoch), 0)
         if epochs not in runs:
-            runs[epochs] = cpu_seconds(trained, dataset.root, epochs)
+            runs[epochs] = cpu_seconds(train, dataset.root, epochs)
         segmenter, seconds = runs[epochs]
         yield seconds, epochs, segmenter.network, lambda scan, s=segmenter: s.predict(scan).labels
 
