@@ -112,3 +112,10 @@ def test_a_large_output_is_reused_only_once_it_is_free(monkeypatch):
     assert second.data_ptr() != address
     del view
     assert address in [each.data_ptr() for each in [empty(like, size) for _ in range(4)]]
+
+
+def test_the_pool_drops_its_oldest_buffers_to_stay_small(monkeypatch):
+    monkeypatch.setattr(memory, "_pool", deque(maxlen=4))
+    for megabytes in 40, 330, 200, 100:
+        memory.empty(torch.ones(1), megabytes << 18)
+    assert [len(each) >> 20 for each in memory._pool] == [200, 100]

@@ -14,7 +14,8 @@ from torch import Tensor
 HUGE_PAGE = 2**22  # bytes from which NumPy asks for huge pages
 CACHE_LINE = 64
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for two settings of `mallopt`
-POOLED = range(30 << 20, 128 << 20)  # sizes in bytes that glibc would unmap whatever it is told
+POOL_BYTES = 512 << 20
+POOLED = range(30 << 20, POOL_BYTES)  # sizes in bytes that glibc would unmap whatever it is told
 
 _pool: deque[np.ndarray] = deque(maxlen=0)
 
@@ -42,11 +43,18 @@ def empty(like: Tensor, *shape: int, dtype: torch.dtype = torch.float32) -> Tens
     memory = _from_pool(size + CACHE_LINE) if pooled else np.empty(size + CACHE_LINE, np.uint8)
     aligned = memory[-memory.ctypes.data % CACHE_LINE :][:size]
     if pooled:
-        weakref.finalize(aligned, _pool.append, memory).atexit = False
+        weakref.finalize(aligned, _to_pool, memory).atexit = False
     # Not a view, so that callers may change the output in place under autograd.
     return (
         torch.empty(0, dtype=dtype).set_(torch.from_numpy(aligned).untyped_storage()).resize_(shape)
     )
+
+
+def _to_pool(memory: np.ndarray) -> None:
+    _pool.append(memory)
+    with suppress(IndexError):  # another thread was quicker
+        while sum(map(len, _pool.copy())) > POOL_BYTES:
+            _pool.popleft()
 
 
 def _from_pool(size: int) -> np.ndarray:
