@@ -1,4 +1,4 @@
-# The paper-size PicassoNet, for your own rooms: metres, z up, with or without colours.
+# The paper-size PicassoNet, for your own rooms, with or without colours.
 dataset:
   name: ScanFolder
   dataset_path:

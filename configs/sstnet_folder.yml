@@ -1,4 +1,4 @@
-# The paper-size SSTNet and its recipe, for your own rooms: metres, z up, meshes or clouds.
+# The paper-size SSTNet and its recipe, for your own rooms, as meshes or clouds.
 dataset:
   name: ScanFolder
   dataset_path:

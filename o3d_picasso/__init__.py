@@ -27,7 +27,7 @@ if TYPE_CHECKING:  # for editors
 
 from o3d_picasso import registry
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "GeneratedRooms",
     "InputError",

@@ -97,3 +97,10 @@ def test_the_validation_loss_is_the_cross_entropy():
         logits, torch.tensor(truth.labels).long(), ignore_index=-1
     )
     assert scorer.loss == pytest.approx(expected.item(), rel=1e-5)
+
+
+def test_a_mistyped_map_is_named(capsys):
+    scores("--map", "cabinets=storage", "table=table")
+    assert "--map names cabinets, but" in capsys.readouterr().err
+    assert main(["evaluate", "results", "--truth", "data", "--map", "cabinet", "storage"]) == 1
+    assert "pairs such as" in capsys.readouterr().err

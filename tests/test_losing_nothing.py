@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from boxed_room import boxed_room
 from solids import CLASS_NAMES
 
 from o3d_picasso import read_scan, write_scan
@@ -48,3 +49,23 @@ def test_a_true_scan_without_names_takes_those_of_its_data_set(scans, tmp_path):
         return (tmp_path / "errors.png").read_bytes()
 
     assert errors("same.ply") == errors("reversed.ply") != errors("wrong.ply")
+
+
+@pytest.mark.parametrize("suffix", ["json", "html"])
+def test_reports_and_results_never_replace_each_other(tmp_path, monkeypatch, suffix):
+    monkeypatch.chdir(tmp_path)
+    write_scan("room.ply", boxed_room())
+    predict = ["predict", "room.ply", "--model", "sstnet", "-o"]
+    result_suffix = suffix.replace("json", "ply")
+    assert main([*predict, f"a.{result_suffix}"]) == 0
+    assert [main(["report", "room.ply", "-o", f"{name}.{suffix}"]) for name in "abb"] == [1, 0, 0]
+    report = (tmp_path / f"b.{suffix}").read_bytes()
+    assert main([*predict, f"b.{result_suffix}"]) == 1
+    assert main(["predict", "room.ply", "-o", "b.ply"]) == 0
+    assert (tmp_path / f"b.{suffix}").read_bytes() == report
+
+
+def test_results_within_the_folder_of_scans_are_not_labelled_again(scans):
+    for _ in range(2):
+        assert main(["predict", str(scans / "test"), "-o", str(scans / "test/out")]) == 0
+    assert len(list(scans.glob("test/out/**/*.ply"))) == 2

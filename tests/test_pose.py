@@ -220,3 +220,17 @@ def test_training_stands_rooms_up_and_outlives_the_starter_it_began_with(
     monkeypatch.setitem(checkpoint.STARTERS, "picassonet", tmp_path / "newer.pth")
     run_for(scans, "picassonet_finetune", *short).train()
     assert "has trained 1 of 1 epochs already" in capsys.readouterr().out
+
+
+def test_missed_returns_inside_a_cloud_get_no_label():
+    scan = room("laser")
+    points = np.vstack([scan.points - np.median(scan.points, 0), np.zeros((50, 3))])
+    labels = load("sstnet").predict(points).labels
+    assert (labels[-50:] == -1).all() and (labels[:-50] >= 0).mean() > 0.99
+
+
+def test_a_gltf_with_z_up_gets_a_warning(tmp_path, capsys):
+    for up in "zy":  # said to have y up, the room is stored unturned
+        write_scan(tmp_path / "a.glb", replace(room(), up=up, labels=None, instances=None))
+        assert main(["predict", str(tmp_path / "a.glb"), "-o", str(tmp_path / "b.ply")]) == 0
+        assert ("give --up=z" in capsys.readouterr().err) == (up == "y")

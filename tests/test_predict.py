@@ -254,3 +254,9 @@ def test_a_busy_machine_gets_one_thread_and_the_same_labels(model, monkeypatch):
             crowded = load(model).predict(room())
         assert used == [2, 1] and torch.get_num_threads() == 2
     np.testing.assert_array_equal(quiet.labels, crowded.labels)
+
+
+def test_doubtful_objects_are_counted():
+    everything = load("sstnet").predict(room(), min_confidence=0)
+    assert everything.unlisted == 0 < plain("sstnet").unlisted
+    assert plain("sstnet").unlisted == (everything.confidences < 0.5).sum()

@@ -90,7 +90,11 @@ def _add_predict(commands: Any) -> None:
         "--memory", type=float, metavar="GB", help="for each tile of a large scan; by default 1.5"
     )
     command.add_argument(
-        "--min_confidence", type=float, metavar="X", help="of a listed object; by default 0.5"
+        "--min_confidence",
+        "--min-confidence",
+        type=float,
+        metavar="X",
+        help="of a listed object; by default 0.5",
     )
     command.add_argument("--device", help=DEVICE)
 

@@ -14,6 +14,7 @@ from o3d_picasso.data.labels import zero_is_no_instance
 from o3d_picasso.data.renaming import in_classes, parse_renames, renamed
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference import Result
+from o3d_picasso.inference.segmenter import MIN_CONFIDENCE
 from o3d_picasso.io import Scan
 from o3d_picasso.io.files import check_ours, start_of
 from o3d_picasso.io.palette import STRUCTURE, class_names_of
@@ -33,11 +34,16 @@ def run(flags: Namespace) -> int:
 
     # The scans are read twice, since any of them may bring a class that the others lack.
     true_names, predicted_names, scored, have_objects = dict[str, str](), dict[str, str](), [], True
+    unused, least_sure = {old for old in renames if not old.startswith("class ")}, 1.0
     with progress_bar() as bar:
         for name in bar.track(results, description="Reading"):
             if (truth := truth_of(name)) is None or (truth.scored_labels() < 0).all():
                 continue
-            result, truth = _checked(results[name](), truth, renames)
+            result = results[name]()
+            unused -= {each.casefold() for each in (*result.class_names, *truth.class_names)}
+            if result.instances is not None and result.confidences is not None:
+                least_sure = result.confidences[result.instances >= 0].min(initial=least_sure)
+            result, truth = _checked(result, truth, renames)
             true_names |= {each.casefold(): each for each in _present(truth, truth.class_names)}
             predicted_names |= {each.casefold(): each for each in result.class_names}
             have_objects &= result.instances is not None and truth.instances is not None
@@ -51,6 +57,10 @@ def run(flags: Namespace) -> int:
             assert truth is not None
             result, truth = _checked(results[name](), truth, renames)
             scorer.add(in_classes(truth, names), _as_result(result, names), name)
+    if unused:
+        warn(f"--map names {', '.join(sorted(unused))}, but no scan has such a class.")
+    if have_objects and MIN_CONFIDENCE <= least_sure < 1:
+        warn("AP counts doubtful objects too. To list them, predict with --min_confidence 0.")
     if skipped := sorted(set(results) - set(scored)):
         warn(f"{flags.truth} has no labels for {', '.join(skipped)}, so those are not scored.")
     say(f"Scored {len(scored)} of the {len(truths)} scans in {flags.truth}.")

@@ -3,19 +3,23 @@
 import re
 from argparse import Namespace
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from o3d_picasso import inference, ops, registry
 from o3d_picasso.console import report_error, say, warn
+from o3d_picasso.data.pose import find_pose
 from o3d_picasso.errors import InputError
 from o3d_picasso.inference.checkpoint import starter
 from o3d_picasso.inference.device import choose_device
 from o3d_picasso.inference.saving import FORMATS, check_format, check_replaceable
 from o3d_picasso.inventory.areas import class_shares
-from o3d_picasso.io import read_scan, scans_in
+from o3d_picasso.io import Scan, read_scan, scans_in
 from o3d_picasso.io.formats import READERS
+from o3d_picasso.io.writers import is_result
 
 # An output that ends like this is meant as a file. Others, such as results.v2, are folders.
 EXTENSION = re.compile(r"(?i)\.([a-z]{2,6}|e57|3ds|3dm|h5)")
@@ -63,9 +67,17 @@ def _label(segmenter: inference.Segmenter, source: Path, target: Path, flags: Na
     else:
         if result.pose:
             say(f"{source} is taken to be {result.pose}.")
+            _doubt_up(scan)
         say(f"{target}: {describe(result)}")
         return True
     return False
+
+
+def _doubt_up(scan: Scan) -> None:
+    """A stated axis always wins, but many programs write glTF with z up, against its standard."""
+    with suppress(InputError):
+        if scan.up and (free := find_pose(replace(scan, up=None))).is_room and free.up != scan.up:
+            warn(f"{scan.name} looks as if {free.up} were up. If so, give --up={free.up}.")
 
 
 def plan(scans: Sequence[Path], output: str, kind: str | None = None) -> dict[Path, Path]:
@@ -74,11 +86,7 @@ def plan(scans: Sequence[Path], output: str, kind: str | None = None) -> dict[Pa
     for path in scans:
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
-        found = (
-            {each: each.relative_to(path) for each in scans_in(path)}
-            if path.is_dir()
-            else {path: Path(path.name)}
-        )
+        found = _inputs_in(path, Path(output)) if path.is_dir() else {path: Path(path.name)}
         if not found:
             raise InputError(f"{path} holds no scans: the formats are {' '.join(READERS)}")
         names |= found
@@ -109,6 +117,19 @@ def plan(scans: Sequence[Path], output: str, kind: str | None = None) -> dict[Pa
     return jobs
 
 
+def _inputs_in(folder: Path, output: Path) -> dict[Path, Path]:
+    """Its scans and their names within it, but for earlier results in an `output` folder there."""
+    return {
+        each: each.relative_to(folder)
+        for each in scans_in(folder)
+        if not (folder.resolve() in output.resolve().parents and _is_result_in(output, each))
+    }
+
+
+def _is_result_in(output: Path, file: Path) -> bool:
+    return file.resolve().is_relative_to(output.resolve()) and is_result(file)
+
+
 def _identity(path: Path) -> tuple[int, int]:
     state = path.stat()
     return state.st_dev, state.st_ino
@@ -126,4 +147,5 @@ def describe(result: inference.Result) -> str:
         shares = class_shares(result.on())
         parts = [f"{shares[i]:.0%} {names[i]}" for i in np.argsort(-shares) if shares[i] >= 0.005]
         parts[:1] = [f"by area, {part}" for part in parts[:1]]
-    return f"{len(result.labels):,} vertices; {', '.join(parts) or 'no instances'}"
+    doubtful = f"; {result.unlisted} more are below --min_confidence" * bool(result.unlisted)
+    return f"{len(result.labels):,} vertices; {', '.join(parts) or 'no instances'}{doubtful}"

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from argparse import Namespace
 from pathlib import Path
 
@@ -11,16 +12,14 @@ from o3d_picasso.errors import InputError
 from o3d_picasso.inventory import COLUMNS, Inventory, cells_of
 from o3d_picasso.inventory.standing import stand
 from o3d_picasso.io import replacing, write_json
-from o3d_picasso.io.files import check_ours, is_listing, spreadsheet_text, start_of
-from o3d_picasso.io.writers import is_result
+from o3d_picasso.io.comments import MARK
+from o3d_picasso.io.files import check_ours, spreadsheet_text, start_of
 
 BOM = "\ufeff"  # without which Excel does not read UTF-8
-IS_REPORT = {
-    ".csv": lambda path: (
-        start_of(path).removeprefix(BOM.encode()).startswith(",".join(COLUMNS).encode())
-    ),
-    ".json": is_listing,
-    ".html": is_result,
+SIGNS = {  # how each kind of report starts
+    ".csv": rf"\A({BOM})?{','.join(COLUMNS)}",
+    ".json": r'\A{\s*"objects": \[\s*(\],\s*"counts"|{\s*"instance")',
+    ".html": f'"generator" content="{MARK}, of a report"',
 }
 
 
@@ -53,10 +52,10 @@ def run(flags: Namespace) -> int:
 
 
 def _check_output(path: Path, force: bool) -> None:
-    if not (is_report := IS_REPORT.get(path.suffix.lower())):
-        raise InputError(f"-o {path} must end in one of {' '.join(IS_REPORT)}")
+    if not (sign := SIGNS.get(path.suffix.lower())):
+        raise InputError(f"-o {path} must end in one of {' '.join(SIGNS)}")
     if not force:
-        check_ours(path, is_report, "report")
+        check_ours(path, lambda file: re.search(sign.encode(), start_of(file)), "report")
 
 
 def _as_csv(inventory: Inventory) -> str:

@@ -20,7 +20,7 @@ def parse_renames(words: Sequence[str]) -> dict[str, str]:
     """
     renames = {}
     for word in words:
-        if "=" in word:
+        if "=" in word or not Path(word).exists():
             pairs = word.split(",") if word.count("=") > 1 else [word]
         else:
             with reading(path := Path(word)):
@@ -28,7 +28,9 @@ def parse_renames(words: Sequence[str]) -> dict[str, str]:
         for pair in filter(None, (pair.partition("#")[0].strip() for pair in pairs)):
             old, sign, new = (part.strip() for part in pair.partition("="))
             if not old or not sign:
-                raise InputError(f"--map takes pairs such as shelf=storage, and not {pair!r}")
+                raise InputError(
+                    f"--map takes pairs such as shelf=storage, or a file of them, and not {pair!r}"
+                )
             renames[f"class {old}" if old.isdecimal() else old.casefold()] = new
     return renames
 

@@ -1,4 +1,4 @@
-"""Vertices that lie far from the rest of a scan, such as missed returns stored at 0, 0, 0."""
+"""Vertices that lie far from the rest of a scan, and missed returns that are stored at 0, 0, 0."""
 
 import numpy as np
 from jaxtyping import Bool, Int32
@@ -8,6 +8,7 @@ from o3d_picasso.io import Scan
 SAMPLE = 1024
 FAR = 20  # times the radius that holds most of the scan
 FEW = 0.005  # of the distinct vertices: any more that are far away are another part of the scan
+MISSED = 10  # points of a cloud at exactly 0, 0, 0, from which on they are missed returns
 SPIKE_LENGTH, SPIKE_WIDTH = 1.5, 0.01  # relative to that radius, and to the spike's own length
 
 
@@ -22,6 +23,7 @@ def without_strays(
     kept = scan.finite()
     sound = np.ones(len(scan.triangles), bool)
     if not only_not_finite:
+        kept[_missed_returns(scan, kept)] = False
         far, spikes = _outliers(scan, kept)
         kept[far], sound[spikes] = False, False
     if kept.all() and sound.all():
@@ -29,6 +31,13 @@ def without_strays(
     a, b, c = scan.triangles.T
     sound &= kept[a] & kept[b] & kept[c] & (a != b) & (b != c) & (a != c)
     return scan.with_faces(sound).select(kept), kept, np.flatnonzero(sound).astype(np.int32)
+
+
+def _missed_returns(scan: Scan, finite: Bool[np.ndarray, "N"]) -> np.ndarray:
+    """The scanner stood at the origin, so these may lie in the middle of a cloud."""
+    zeros = np.flatnonzero(scan.points[:, 0] == 0)
+    zeros = zeros[~scan.points[zeros].any(1)]
+    return zeros if not len(scan.triangles) and MISSED <= len(zeros) < finite.sum() else zeros[:0]
 
 
 def _outliers(scan: Scan, finite: Bool[np.ndarray, "N"]) -> tuple[np.ndarray, np.ndarray]:

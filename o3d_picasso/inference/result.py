@@ -34,6 +34,7 @@ class Result:
         boxes: [P, 2, 3] Each object's lowest and highest corner, in the scan's coordinates.
         scan: The scan that was labelled.
         pose: The up axis, unit and floors that a model of rooms took the scan to have.
+        unlisted: How many more objects were found, but with too little confidence.
     """
 
     class_names: tuple[str, ...]
@@ -46,6 +47,7 @@ class Result:
     boxes: Float64[np.ndarray, "P 2 3"] | None = None
     scan: Scan | None = field(default=None, repr=False)
     pose: Pose | None = None
+    unlisted: int = 0
 
     @cached_property
     def scores(self) -> Float32[np.ndarray, "N classes"]:

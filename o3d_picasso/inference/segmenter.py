@@ -157,6 +157,7 @@ def _add_instances(result: Result, found: Instances, scan: Scan, min_confidence:
     """An instance's vertices all take its class, even if it is too doubtful to be listed."""
     inside = found.of_vertex >= 0
     result.labels[inside] = found.labels[found.of_vertex[inside]]
+    result.unlisted = int((found.confidences < min_confidence).sum())
     found = found.select(np.flatnonzero(found.confidences >= min_confidence))
     result.instances, result.instance_labels = found.of_vertex, found.labels
     result.confidences, result.boxes = found.confidences, scan.boxes(found.of_vertex)

@@ -33,7 +33,9 @@ class Inventory:
 
         scan = standing.scan
         if scan.labels is None and scan.face_labels is None:
-            raise InputError(f"{scan.name} has no labels: run o3d-picasso predict on it first")
+            raise InputError(
+                f"{scan.name} has no labels: give a result of predict, in any format but GLB"
+            )
         floors = standing.in_file(np.outer(standing.floors, [0, 0, 1]))[:, 2]
         return cls(
             objects_of(standing, Groups.of(scan)),

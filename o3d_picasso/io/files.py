@@ -82,10 +82,8 @@ def write_instances(
 
 
 def is_listing(path: Path) -> bool:
-    """Whether it is JSON that `write_instances` or `report` wrote about a result."""
-    instances = rb'\[\]$|\[\s*{\s*"instance": 0,\s*"label"'
-    report = rb'{\s*"objects": \[\s*(\],\s*"counts"|{\s*"instance")'
-    return bool(re.match(instances + b"|" + report, start_of(path)))
+    """Whether it is JSON that `write_instances` wrote."""
+    return bool(re.match(rb'\[\]$|\[\s*{\s*"instance": 0,\s*"label"', start_of(path)))
 
 
 def start_of(path: Path) -> bytes:

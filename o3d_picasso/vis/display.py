@@ -15,7 +15,7 @@ Application.instance.create_window("o3d-picasso", 16, 16)
 os._exit(0)"""
 M_PERTURB = -6  # glibc's option: at 255, every allocation starts as zeros
 PATIENCE = 60  # seconds
-INSTEAD = "To save a picture instead, add --png picture.png"
+INSTEAD = "`view --png picture.png` needs no window"
 
 
 def require_window() -> None:
