@@ -9,8 +9,8 @@ dataset:
   resolution: 0.03
   clouds: 0.15
   takes: 7
-  scanners: [phone, headset, camera, camera, camera, camera, camera,
-             phone, headset, laser, camera, camera, camera, camera]
+  scanners: [headset, camera, camera, headset, camera, phone, camera,
+             headset, camera, camera, headset, laser, camera, phone]
 
 model:
   name: SSTNet

@@ -63,15 +63,27 @@ class Grid:
         nearest = ndimage.distance_transform_edt(
             self.distance[::2, ::2, ::2] > 1, None, False, True
         )
-        plan = np.moveaxis(np.indices(distance.shape[:2]), 0, -1) * cell + self.origin[:2]
-        indoors = ndimage.map_coordinates(room.occupant != OUTSIDE, plan.T / CELL - 0.5, order=0)
-        distance[~ndimage.binary_dilation(indoors.T, iterations=3)] = -1
+        coarse = Grid(distance, owner[tuple(nearest)], self.origin, cell)
+        distance[~ndimage.binary_dilation(coarse._indoors(room), iterations=3)] = -1
         # Only the largest body of air can be seen: the others are inside the furniture.
         air = ndimage.label(distance > 0)[0]
         distance[(air > 0) & (air != np.bincount(air.ravel())[1:].argmax() + 1)] = -1
         # Thin parts have shallow insides, which must weigh more or the blur would erase them.
         distance = ndimage.gaussian_filter(distance.clip(-0.6, 0.35), blur / cell)
-        return Grid(distance, owner[tuple(nearest)], self.origin, cell)
+        return replace(coarse, distance=distance)
+
+    def hollowed(self, room: Room, thickness: Float[np.ndarray, "X Y Z"]) -> "Grid":
+        """With furniture as shells, so many cells thick. A headset takes what it never saw for air."""
+        heights = np.arange(self.distance.shape[2]) * self.cell + self.origin[2]
+        within = self._indoors(room)[..., None] & (heights > self.cell) & (heights < room.height)
+        depth = ndimage.distance_transform_edt(self.distance < 0) - thickness
+        cavities = ndimage.gaussian_filter(np.where(within, depth, -1).clip(-1, 1), 0.6)
+        cavities = np.where(self.distance < 0, cavities / 2, 0).astype(np.float32)
+        return replace(self, distance=np.maximum(self.distance, cavities))
+
+    def _indoors(self, room: Room) -> Bool[np.ndarray, "X Y"]:
+        plan = np.moveaxis(np.indices(self.distance.shape[:2]), 0, -1) * self.cell + self.origin[:2]
+        return ndimage.map_coordinates(room.occupant != OUTSIDE, plan.T / CELL - 0.5, order=0).T
 
     def surface(self, visible: Visibility | None = None) -> Scan:
         """A mesh that faces the air, with each vertex's thing as its instance."""

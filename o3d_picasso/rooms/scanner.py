@@ -35,10 +35,13 @@ def phone(room: Room, grid: Grid, rng: Generator) -> Scan:
 
 
 def headset(room: Room, grid: Grid, rng: Generator) -> Scan:
-    """A coarse and smooth mesh, which is often watertight."""
+    """A coarse and smooth mesh, which is often watertight, and whose furniture is often hollow."""
     u = rng.uniform
     coarse = grid.smoothed(room, u(0.03, 0.08), max(u(-0.1, 0.3), 0))
-    mesh = coarse.surface(_walk(room, coarse, rng) if rng.random() < 0.3 else None)
+    if (kind := rng.random()) > 0.45:
+        unevenness = _blotches(coarse.distance.shape, u(1.5, 5), rng) * u(0.1, 0.5)
+        coarse = coarse.hollowed(room, (u(2, 3.2) + unevenness).clip(min=1.8))
+    mesh = coarse.surface(_walk(room, coarse, rng) if kind < 0.25 else None)
     vertices, faces = torch.from_numpy(mesh.points).float(), torch.from_numpy(mesh.triangles)
     normals = ops.Mesh(vertices, faces).vertex_normals.numpy()
     # A headset flattens the walls, the floor and the ceiling, and leaves furniture lumpy and worn.
@@ -159,8 +162,8 @@ def _pixel_faces(shape: tuple[int, int]) -> Int[np.ndarray, "M 3"]:
     return np.stack([a, b, c, b, d, c], 2).reshape(-1, 3)
 
 
-def _blotches(shape: tuple[int, int], size: float, rng: Generator) -> Float[np.ndarray, "H W"]:
-    """An image of smooth noise with unit variance."""
+def _blotches(shape: tuple[int, ...], size: float, rng: Generator) -> Float[np.ndarray, "..."]:
+    """Smooth noise with unit variance."""
     noise = ndimage.gaussian_filter(rng.standard_normal(shape), size, mode="wrap")
     return noise / noise.std()
 
