@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
 from functools import cache
 
@@ -63,6 +64,16 @@ def test_the_office(shared, model):
     result = load(model).predict(scan)
     assert mean_iou(result, truth) >= 0.75
     assert model == "picassonet" or chairs_found(result, chairs) >= 6
+
+
+def test_only_believable_objects_are_listed_in_real_offices(shared):
+    def listed(scan):
+        result = load("sstnet").predict(scan)
+        return Counter(result.class_names[label] for label in result.instance_labels)
+
+    office = listed(load_office(shared / "office.ply")[0])
+    assert abs(office["chair"] - 8) <= 1 and abs(office["table"] - 3) <= 1 and not office["bed"]
+    assert [listed(path)["bed"] for path in shared.glob("laser/*.pcd")] == [0, 0, 0]
 
 
 @both

@@ -60,3 +60,14 @@ def test_a_librarys_model_is_turned_and_scaled_to_its_listed_size(tmp_path):
     assert model.name == "chair"
     np.testing.assert_allclose(np.ptp(model.points, axis=0), [0.6, 0.8, 1], atol=0.02)
     assert model.points[model.points[:, 2].argmax(), 1] == pytest.approx(-0.4, abs=0.02)
+
+
+def test_a_headset_often_gives_furniture_an_inside():
+    def undersides(scan):
+        """The area of the raised faces of beds and sofas that look down."""
+        vectors, corners = scan.area_vectors(), scan.faces[:, 0]
+        soft = np.isin(np.array(CLASS_NAMES)[scan.labels[corners]], ["bed", "sofa"])
+        return -vectors[soft & (vectors[:, 2] < 0) & (scan.points[corners, 2] > 0.3), 2].sum()
+
+    areas = [undersides(generate_room(2, 0.03, "headset", take=take)) for take in range(2)]
+    assert min(areas) < 0.3 < 1 < max(areas)
