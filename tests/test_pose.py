@@ -234,3 +234,14 @@ def test_a_gltf_with_z_up_gets_a_warning(tmp_path, capsys):
         write_scan(tmp_path / "a.glb", replace(room(), up=up, labels=None, instances=None))
         assert main(["predict", str(tmp_path / "a.glb"), "-o", str(tmp_path / "b.ply")]) == 0
         assert ("give --up=z" in capsys.readouterr().err) == (up == "y")
+
+
+def test_a_speck_under_the_floor_does_not_move_sstnets_voxels():
+    def with_speck(depth):
+        speck = Scan(
+            np.float32([[0, 0, -depth], [0.01, 0, -depth], [0, 0.01, -depth]]), [[0, 1, 2]]
+        )
+        speck.points[:, :2] += np.median(room().points[:, :2], 0)
+        return load("sstnet").predict(join([room(), speck])).labels[:-3]
+
+    assert (with_speck(0.5) == with_speck(0.8)).mean() > 0.995

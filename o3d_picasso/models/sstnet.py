@@ -73,6 +73,10 @@ class SSTModel(InstanceModel, SSTSettings):
         return self.color
 
     @property
+    def floor_at_zero(self) -> bool:
+        return bool(self.prepare.upright) and self.prepare.frame == "room"
+
+    @property
     def smallest_instance(self) -> int:
         return self.min_instance_points
 

@@ -29,6 +29,9 @@ from o3d_picasso.ops.tensors import marked, sample_ids, upload
 from o3d_picasso.ops.tree import Forest
 from o3d_picasso.ops.voxels import MAX_EXTENT, voxelise_unchecked
 
+# Heights in metres: where a clean scan's lowest point usually is, and where reflections begin.
+UNDERSIDE, BENEATH = -0.03, -0.15
+
 
 @dataclass(frozen=True)
 class SSTSettings(NetworkSettings):
@@ -55,6 +58,11 @@ class SSTSettings(NetworkSettings):
             raise ValueError("widths and split_widths need at least one entry each")
         if not self.split_from <= self.score_from < 1:
             raise ValueError("the stages need split_from <= score_from < 1")
+
+    @property
+    def floor_at_zero(self) -> bool:
+        """Whether scans are rooms in metres, with their floor at z = 0."""
+        return False
 
 
 class SSTNet(nn.Module):
@@ -143,8 +151,9 @@ class SSTNet(nn.Module):
 
     def backbone(self, batch: Batch) -> Float[Tensor, "N C"]:
         points, scene = batch.points, sample_ids(batch.sizes, batch.points)
-        corners, _ = bounding_boxes(points, samples_of(batch.sizes, points))
-        cells = (points - corners.index_select(0, scene)) / self.settings.voxel_size
+        cells = (
+            points - self.grid_origins(batch).index_select(0, scene)
+        ) / self.settings.voxel_size
         farthest = float(cells.detach().max()) if len(cells) else 0
         if not farthest < MAX_EXTENT:
             raise InputError(
@@ -164,6 +173,20 @@ class SSTNet(nn.Module):
             inputs = torch.cat([inputs, extra], 1)
         x = self.stem(grid.average(inputs), grid.voxels)
         return grid.to_points(self.activate(self.unet(x, grid.voxels)))
+
+    def grid_origins(self, batch: Batch) -> Float[Tensor, "B 3"]:
+        """Each scan's lowest corner.
+
+        The network learns which heights share a voxel. So what lies beneath a floor may lower the
+        grid only by whole voxels of the coarsest level.
+        """
+        corners, _ = bounding_boxes(batch.points, samples_of(batch.sizes, batch.points))
+        if not self.settings.floor_at_zero:
+            return corners
+        plan, lowest = corners.split([2, 1], 1)
+        coarsest = self.settings.voxel_size * 2 ** (len(self.settings.widths) - 1)
+        lowered = lowest - (lowest - UNDERSIDE) % coarsest
+        return torch.cat([plan, lowered.where(lowest < BENEATH, lowest)], 1)
 
     def group(self, batch: Batch, features: Float[Tensor, "N C"], output: Output) -> Grouping:
         """Builds each scene's tree over its foreground superpoints, and cuts it into candidates."""
