@@ -5,6 +5,9 @@ BIN := .venv/bin
 CHECKOUTS := $(OPEN3D_ML_ROOT) Open3D-ML ../Open3D-ML ../shared/Open3D-ML $(HOME)/Open3D-ML
 OPEN3D_ML_SCRIPT ?= $(firstword $(wildcard $(CHECKOUTS:%=%/scripts/run_pipeline.py)))
 
+# Or each of the tests' many processes would compile PyTorch's modules anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: setup demo test bench docs
 
 setup:

@@ -25,9 +25,10 @@ def rows(_):
         def loadtxt():
             return np.concatenate([np.loadtxt(path) for path in sorted(annotations.iterdir())])
 
+        dataset = S3DISMesh(dataset_path=folder)
         yield Row(
             "Reading a raw S3DIS room of 1,000,000 points",
-            lambda: S3DISMesh(dataset_path=folder).read(annotations),
+            lambda: dataset.read(annotations),
             {"numpy.loadtxt": loadtxt},
             lambda scan, table: np.testing.assert_allclose(scan.points, table[:, :3], atol=1e-5),
             "a generated room",

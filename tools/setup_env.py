@@ -93,7 +93,7 @@ def install_python_packages(extras: list[str]) -> None:
         if cuda == 12:
             install_torch_for_cuda_12(python)
         pip = [python, "-m", "pip", "install", "--quiet", "--constraint", "constraints.txt"]
-        pip += ["--no-compile"]  # most modules are never imported
+        pip += ["--no-compile"] * ("test" in extras)  # the tests compile the few that they import
         subprocess.run([*pip, "--editable", *wanted], check=True, cwd=ROOT)
         stamp.touch()
 

@@ -4,11 +4,14 @@ Threads wait for each other after every operator, so one that shares its core st
 """
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import torch
+
+PAUSES = (0, 0.002, 0.004)  # seconds before each look, since much work lasts only a moment
 
 
 def busy_cores() -> int:
@@ -23,10 +26,12 @@ def busy_cores() -> int:
 @contextmanager
 def on_idle_cores() -> Iterator[None]:
     """Lowers PyTorch's thread count to the number of idle cores, for the time being."""
-    threads, idle = torch.get_num_threads(), max((os.cpu_count() or 1) - busy_cores(), 1)
-    if idle >= threads:
-        yield
-        return
+    threads, idle = torch.get_num_threads(), 1
+    for pause in PAUSES:
+        time.sleep(pause)
+        if (idle := max(idle, (os.cpu_count() or 1) - busy_cores())) >= threads:
+            yield
+            return
     torch.set_num_threads(idle)
     try:
         yield
