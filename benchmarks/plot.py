@@ -11,11 +11,12 @@ BLUE = "#1f5fb4"
 
 def peers(results, caption):
     shown = [each for each in results if each.other]
-    figure = Figure(figsize=(12, 0.24 * len(shown) + 1.3), layout="constrained")
+    figure = Figure(figsize=(12, 0.3 * len(shown) + 1.3), layout="constrained")
     axes, ratios = figure.subplots(), [each.ratio for each in shown]
     axes.barh(range(len(shown)), [ratio - 1 for ratio in ratios], left=1, color=BLUE)
     for row, each in enumerate(shown):
         note = f"{each.ratio:.1f}× {each.other}" + f" ({each.note})" * bool(each.note)
+        note = textwrap.fill(note, 85)
         axes.text(1.01, row, note, va="center", fontsize=8, transform=axes.get_yaxis_transform())
     axes.set_yticks(range(len(shown)), [each.title for each in shown], fontsize=8)
     axes.set(xscale="log", xlim=(min(1, *ratios), 1.1 * max(2, *ratios)), ylim=(len(shown), -1))

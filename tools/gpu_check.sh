@@ -10,6 +10,7 @@ python=${PYTHON:-python3} device=${DEVICE:-cuda}
 "$python" - "$device" <<'END' || exit
 import importlib.util, sys
 needed = "torch numba scipy jaxtyping annotated_types pytest hypothesis".split()
+needed += "filelock PIL platformdirs pydantic rich tensorboard threadpoolctl yaml".split()  # to train
 needed += ["cupy"] * (sys.argv[1] != "cpu")
 if missing := [name for name in needed if not importlib.util.find_spec(name)]:
     sys.exit(f"These packages are missing: {' '.join(missing)}")
