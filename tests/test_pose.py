@@ -18,6 +18,7 @@ from o3d_picasso.data.collate import join
 from o3d_picasso.data.pose import Pose, are_rooms, find_pose
 from o3d_picasso.data.strays import without_strays
 from o3d_picasso.inference import Segmenter, checkpoint
+from o3d_picasso.inventory.areas import class_shares
 
 load = cache(o3d_picasso.load)
 TILT = Rotation.from_rotvec(np.radians([9.6, 7.2, 0]))  # by 12°
@@ -245,3 +246,10 @@ def test_a_speck_under_the_floor_does_not_move_sstnets_voxels():
         return load("sstnet").predict(join([room(), speck])).labels[:-3]
 
     assert (with_speck(0.5) == with_speck(0.8)).mean() > 0.995
+
+
+def test_a_spike_takes_no_share_in_the_summary():
+    plain, spiked = (
+        class_shares(load("picassonet").predict(scan).on()) for scan in (room(), with_spike(room()))
+    )
+    assert spiked == pytest.approx(plain, abs=0.03)

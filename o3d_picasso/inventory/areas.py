@@ -5,6 +5,7 @@ import torch
 from jaxtyping import Float, Float64, Int
 
 from o3d_picasso import ops
+from o3d_picasso.data.strays import without_strays
 from o3d_picasso.data.thinning import thinned
 from o3d_picasso.io import Scan
 
@@ -38,8 +39,7 @@ def surface_patches(
 
 def class_shares(scan: Scan) -> Float64[np.ndarray, "classes"]:
     """Each class's share of the surface, quickly. Where there is none, its share of the vertices."""
-    finite = scan.finite()
-    scan = scan if finite.all() else scan.select(finite)
+    scan = without_strays(scan)[0]
     labels = scan.vertex_labels()
     if len(scan.triangles) and scan.face_labels is not None:
         areas, labels = face_areas(scan), scan.face_labels
