@@ -5,7 +5,6 @@ import torch
 from jaxtyping import Float, Float64, Int
 
 from o3d_picasso import ops
-from o3d_picasso.data.strays import without_strays
 from o3d_picasso.data.thinning import thinned
 from o3d_picasso.io import Scan
 
@@ -39,7 +38,8 @@ def surface_patches(
 
 def class_shares(scan: Scan) -> Float64[np.ndarray, "classes"]:
     """Each class's share of the surface, quickly. Where there is none, its share of the vertices."""
-    scan = without_strays(scan)[0]
+    kept = scan.finite() & (scan.vertex_labels() >= 0)  # a result's strays have no label
+    scan = scan if kept.all() else scan.select(kept)
     labels = scan.vertex_labels()
     if len(scan.triangles) and scan.face_labels is not None:
         areas, labels = face_areas(scan), scan.face_labels

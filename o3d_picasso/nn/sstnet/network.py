@@ -151,9 +151,8 @@ class SSTNet(nn.Module):
 
     def backbone(self, batch: Batch) -> Float[Tensor, "N C"]:
         points, scene = batch.points, sample_ids(batch.sizes, batch.points)
-        cells = (
-            points - self.grid_origins(batch).index_select(0, scene)
-        ) / self.settings.voxel_size
+        origins = self.grid_origins(batch).index_select(0, scene)
+        cells = (points - origins) / self.settings.voxel_size
         farthest = float(cells.detach().max()) if len(cells) else 0
         if not farthest < MAX_EXTENT:
             raise InputError(
@@ -175,7 +174,7 @@ class SSTNet(nn.Module):
         return grid.to_points(self.activate(self.unet(x, grid.voxels)))
 
     def grid_origins(self, batch: Batch) -> Float[Tensor, "B 3"]:
-        """Each scan's lowest corner.
+        """Where each scan's voxel grid starts, which is usually its lowest corner.
 
         The network learns which heights share a voxel. So what lies beneath a floor may lower the
         grid only by whole voxels of the coarsest level.
