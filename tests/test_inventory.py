@@ -68,6 +68,15 @@ def test_a_clouds_areas_depend_on_neither_density_nor_noise(count, noise):
     np.testing.assert_allclose(class_shares(cloud), np.array([20, 45, 20, 0, 0]) / 85, atol=0.02)
 
 
+def test_a_sparse_cloud_gets_its_objects_but_no_areas(capsys):
+    room = layouts.room(1)
+    found = report(replace(room, faces=None, up="z", unit=1.0))
+    assert found["areas"] == {} and found["counts"] and found["footprint"]
+    assert "10 cm apart" in capsys.readouterr().err
+    assert main(["report", "a.ply"]) == main(["report", "a.ply", "-o", "a.html"]) == 0
+    assert "10 cm apart" in Path("a.html").read_text()
+
+
 def test_the_footprint_includes_floor_that_was_not_seen():
     room = boxed_room()
     found = report(room.select((room.labels != 2) & ((room.labels != 0) | (room.points[:, 0] < 3))))

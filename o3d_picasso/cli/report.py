@@ -9,7 +9,7 @@ from pathlib import Path
 from o3d_picasso.cli.sources import read_labelled
 from o3d_picasso.console import say, show_table, warn
 from o3d_picasso.errors import InputError
-from o3d_picasso.inventory import COLUMNS, Inventory, cells_of
+from o3d_picasso.inventory import COLUMNS, NO_AREAS, Inventory, cells_of
 from o3d_picasso.inventory.standing import stand
 from o3d_picasso.io import replacing, write_json
 from o3d_picasso.io.comments import MARK
@@ -31,6 +31,8 @@ def run(flags: Namespace) -> int:
     if standing.pose.changes(scan):
         warn(f"{scan.name} is taken to be {standing.pose}.")
     inventory = Inventory.of(standing)
+    if not any(inventory.areas):
+        warn(NO_AREAS)
     if not path:
         _show(inventory)
         return 0
@@ -74,7 +76,7 @@ def _show(inventory: Inventory) -> None:
     for storey in *storeys, None:
         counts, areas, footprint = inventory.summary(storey).values()
         rows = (
-            [name, str(counts.get(name, "")), f"{areas.get(name, 0):.2f}"]
+            [name, str(counts.get(name, "")), f"{areas[name]:.2f}" if name in areas else ""]
             for name in areas | counts
         )
         title = "Classes" if storey is None else f"Storey {storey + 1}"

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Float64
 
 from o3d_picasso.errors import InputError
-from o3d_picasso.inventory.areas import surface_patches
+from o3d_picasso.inventory.areas import is_too_sparse, surface_patches
 from o3d_picasso.inventory.boxes import upright_box
 from o3d_picasso.inventory.standing import Standing
 from o3d_picasso.io.palette import class_names_of
@@ -16,6 +16,7 @@ from o3d_picasso.io.parts import NO_LABEL, Groups, members
 
 BOX = ("x", "y", "z", "length", "width", "height", "yaw")
 COLUMNS = ("instance", "class", "confidence", *BOX)
+NO_AREAS = "The classes' areas are left out: much of this cloud has points over 10 cm apart."
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +24,7 @@ class Inventory:
     """Lengths are in metres, angles in degrees, and areas in square metres."""
 
     objects: list[dict[str, Any]]  # each has `COLUMNS`, and `storey` where there are several
-    areas: list[dict[str, float]]  # for each storey, by class name
+    areas: list[dict[str, float]]  # for each storey, by class name; empty for a sparse cloud
     floors: list[float]  # each storey's height
     footprints: list[float | None]  # each storey's area in plan, if it has a floor
 
@@ -107,6 +108,8 @@ def cells_of(row: dict[str, Any]) -> list[str]:
 
 def _areas(standing: Standing) -> list[dict[str, float]]:
     areas, labels, places = surface_patches(standing.scan)
+    if not len(standing.scan.triangles) and is_too_sparse(areas):
+        return [{} for _ in standing.floors]
     names = [*class_names_of(standing.scan), NO_LABEL]
     cells = standing.storeys(places) * len(names) + labels.clip(min=-1) % len(names)
     table = np.bincount(cells, areas, len(standing.floors) * len(names)).reshape(-1, len(names))

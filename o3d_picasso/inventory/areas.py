@@ -12,6 +12,8 @@ SPACING = 0.03  # metres between the points that a cloud is measured by
 MOST_POINTS, NEIGHBOURS, BATCH = 300_000, 20, 1024
 TURNS = np.linspace(0, 2 * np.pi, 25, endpoint=False, dtype=np.float32)
 RIM = np.radians(130)  # a point with no neighbour in so wide an angle lies on the surface's rim
+# With more of a cloud's area in cells of over so many square metres, gaps and surface look alike.
+MOST_SPARSE, SPARSE = 0.2, 0.01
 DIRECTIONS = np.stack([np.cos(TURNS), np.sin(TURNS)])
 
 
@@ -34,6 +36,11 @@ def surface_patches(
     if scan.face_labels is not None:
         return areas, scan.face_labels, centres
     return _shared_out(scan, areas), scan.vertex_labels(), scan.points
+
+
+def is_too_sparse(areas: Float[np.ndarray, "N"]) -> bool:
+    """Whether these `surface_patches` of a cloud are too large for their sum to be trusted."""
+    return bool(areas[areas > SPARSE].sum() > MOST_SPARSE * areas.sum())
 
 
 def class_shares(scan: Scan) -> Float64[np.ndarray, "classes"]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from o3d_picasso.inventory import Inventory, cells_of
+from o3d_picasso.inventory import NO_AREAS, Inventory, cells_of
 from o3d_picasso.inventory.boxes import box_points
 from o3d_picasso.inventory.standing import Standing
 from o3d_picasso.io.columns import byte_colors
@@ -46,6 +46,7 @@ def report_page(standing: Standing, inventory: Inventory) -> str:
         size=SIZE,
         storeys=storeys,
         total=inventory.summary(),
+        no_areas=NO_AREAS,
         objects=inventory.objects,
         cells=list(map(cells_of, inventory.objects)),
         colors=dict(zip([*names, NO_LABEL], codes, strict=True)),
